@@ -32,7 +32,7 @@ def root_of(hessian: Floats, ridge: float = ROUNDING) -> Floats:
 
 def add_roots(*roots: Floats) -> Floats:
     """The root of Σ AᵀA, for any matrices A that have dim columns, and at least dim rows between them."""
-    root = np.asarray(np.linalg.qr(np.concatenate(roots), mode="r"))
+    root: Floats = np.asarray(np.linalg.qr(np.concatenate(roots), mode="r"))
     signs: Floats = np.copysign(1, np.diag(root))
     return root * signs[:, None]
 
