@@ -24,14 +24,16 @@ import numpy as np
 from benchmarks.intervals import Interval, geometric_mean, mean, ratio
 from benchmarks.pooled import BYTE_TABLES, pooled_rows
 from bitlogit.arrays import Floats
-from bitlogit.conduct import conduct
-from bitlogit.designs import Design
-from bitlogit.job import Experiment, Job, Options
-from bitlogit.results import INTERVAL_WIDTH, Result
-from bitlogit.simulator import LocalLink, simulate
-from bitlogit.tables.predict import apply_model
-from bitlogit.tables.shard import FileShard
-from bitlogit.tables.spec import TableSpec
+from bitlogit.data.designs import Design
+from bitlogit.data.shard import FileShard
+from bitlogit.data.spec import TableSpec
+from bitlogit.data.synthetic import Experiment
+from bitlogit.engine.job import Job
+from bitlogit.engine.local import LocalTransport, simulate
+from bitlogit.engine.predict import apply_model
+from bitlogit.engine.result import INTERVAL_WIDTH, Result
+from bitlogit.engine.run import run_job
+from bitlogit.schemes.options import Options
 from bitlogit_cli.terminal import log, print_table
 
 GAUSSIAN = Design("gaussian", 64, correlation=0.8)
@@ -92,7 +94,7 @@ def shards_of(table: Path) -> dict[str, FileShard]:
 def table_run(table: Path, bits: int, seed: int) -> list[float]:
     reference, shards = json.loads((table / "reference.json").read_text()), shards_of(table)
     spec = TableSpec(reference["label"], reference["positive"])
-    result = conduct(Job(Options("score", bits), spec, seed), LocalLink(shards))
+    result = run_job(Job(Options("score", bits), spec, seed), LocalTransport(shards))
     rows = {site["name"]: site["rows"] for site in result["sites"]}
     losses = [apply_model(result, shards[name]).quality()["log_loss"] for name in rows]
     loss = float(np.average(losses, weights=list(rows.values())))

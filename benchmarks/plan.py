@@ -14,12 +14,12 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from bitlogit.job import Job
-from bitlogit.study.executors import local_processes
-from bitlogit.study.grid import Cell
-from bitlogit.study.store import Sweep
-from bitlogit.study.summary import summarise
-from bitlogit.study.sweep import run_sweep
+from bitlogit.engine.job import Job
+from bitlogit.experiments.executors import local_processes
+from bitlogit.experiments.grid import Cell
+from bitlogit.experiments.store import Sweep
+from bitlogit.experiments.summary import summarise
+from bitlogit.experiments.sweep import run_sweep
 from bitlogit_cli.terminal import log, print_table
 
 TOLERANCE = 0.25

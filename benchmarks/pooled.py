@@ -25,13 +25,13 @@ import numpy as np
 from scipy import stats
 
 from bitlogit.arrays import Floats, sigmoid
+from bitlogit.data.shard import FileShard
+from bitlogit.data.spec import TableSpec
+from bitlogit.data.survey import survey_sites
+from bitlogit.data.wire import spec_state
+from bitlogit.engine.local import LocalTransport
+from bitlogit.engine.result import Result
 from bitlogit.protocol import Budget, Kind, Request
-from bitlogit.results import Result
-from bitlogit.simulator import LocalLink
-from bitlogit.tables.shard import FileShard
-from bitlogit.tables.spec import TableSpec
-from bitlogit.tables.survey import survey_sites
-from bitlogit.tables.wire import layout_state
 from bitlogit_cli.terminal import print_table
 
 TOLERANCE = 0.01
@@ -120,8 +120,8 @@ def distances(result: Result, reference: Result) -> tuple[float, float]:
 
 def model_matrix(files: Sequence[Path], spec: TableSpec) -> tuple[Floats, Floats]:
     shards = {str(file): FileShard(file) for file in files}
-    layout = layout_state(survey_sites(spec, LocalLink(shards), 0).layout)
-    sites = [shard.open(Request("", Budget(Kind.SUMS), {}, 0, layout), 0) for shard in shards.values()]
+    model_spec = spec_state(survey_sites(spec, LocalTransport(shards), 0).model_spec)
+    sites = [shard.open(Request("", Budget(Kind.SUMS), {}, 0, model_spec), 0) for shard in shards.values()]
     features, labels = zip(*(rows.read(range(len(rows))) for rows in sites), strict=True)
     return np.concatenate(features).astype(np.float64), np.concatenate(labels)
 

@@ -18,16 +18,16 @@ import numpy as np
 from matplotlib.figure import Figure
 from PIL import Image
 
+from bitlogit.experiments.executors import local_processes
+from bitlogit.experiments.grid import Cell, Grid
+from bitlogit.experiments.slices import slices
+from bitlogit.experiments.store import Sweep
+from bitlogit.experiments.summary import Summary, summarise
+from bitlogit.experiments.sweep import run_sweep
 from bitlogit.randomness import derive_seed
-from bitlogit.study import drawing
-from bitlogit.study.executors import local_processes
-from bitlogit.study.grid import Cell, Grid
-from bitlogit.study.slices import slices
-from bitlogit.study.store import Sweep
-from bitlogit.study.summary import Summary, summarise
-from bitlogit.study.sweep import run_sweep
-from bitlogit.study.sweep_figures import add_legends, draw_means, draw_slice, mark_elbow, slice_chart
-from bitlogit.study.wording import slope_words
+from bitlogit.report import drawing
+from bitlogit.report.sweep_figures import add_legends, draw_means, draw_slice, mark_elbow, slice_chart
+from bitlogit.report.tables import slope_words
 from bitlogit_cli.terminal import log, print_table
 
 LOSS = "squared_error"

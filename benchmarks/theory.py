@@ -19,10 +19,12 @@ from scipy import stats
 from benchmarks.intervals import Interval, ratio
 from bitlogit.arrays import Floats
 from bitlogit.bounds.certificate import DELTA
-from bitlogit.designs import Design
-from bitlogit.job import Experiment, Job, Options
-from bitlogit.results import Result
-from bitlogit.simulator import simulate
+from bitlogit.data.designs import Design
+from bitlogit.data.synthetic import Experiment
+from bitlogit.engine.job import Job
+from bitlogit.engine.local import simulate
+from bitlogit.engine.result import Result
+from bitlogit.schemes.options import Options
 from bitlogit_cli.terminal import print_table
 
 DIM, BITS, ROWS = 28, 8, 10**6

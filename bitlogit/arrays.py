@@ -16,3 +16,11 @@ def sigmoid(logits: Floats) -> Floats:
     with np.errstate(over="ignore"):
         odds_against: Floats = np.exp(-logits)
     return 1 / (1 + odds_against)
+
+
+def keep_freed_memory() -> None:
+    """Spare each block's temporary arrays being mapped and faulted in anew, which triples the time to decode.
+
+    glibc returns a freed allocation of this size to the system, and from then on keeps smaller ones.
+    """
+    np.empty(2**24, np.uint8)

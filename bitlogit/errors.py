@@ -1,10 +1,30 @@
-"""The product's own errors. Each message is one line: the place, the cause and the remedy."""
+"""The product's own errors. Each message is one line: the place, the cause and the remedy.
+
+A message names an option as Python does, in backticks: `bits`, `scheme='score'` or `ignore="id"`, with a
+user's own text in double quotes. The command line respells these as its flags.
+"""
+
+from typing import Self
 
 
 class BitlogitError(Exception):
     """A run can't go on."""
 
     exit_status = 1
+    private = ""
+    """A fuller message that quotes the rows. It is for their owner, and never leaves a node."""
+
+    def with_private(self, message: str) -> Self:
+        self.private = message
+        return self
+
+    def at(self, place: str) -> Self:
+        """The same error, placed."""
+        return type(self)(f"{place}: {self}").with_private(self.private and f"{place}: {self.private}")
+
+    def revealed(self) -> Self:
+        """The error as the rows' owner should see it."""
+        return type(self)(self.private) if self.private else self
 
 
 class InputError(BitlogitError, ValueError):
@@ -15,3 +35,8 @@ class InputError(BitlogitError, ValueError):
 
 class ProtocolError(BitlogitError):
     """A peer, or a scheme's code, broke the rules of the exchange."""
+
+
+def printable(text: str) -> str:
+    """`text` with each unprintable character spelled out."""
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)

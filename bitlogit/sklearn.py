@@ -14,7 +14,7 @@ from bitlogit.api.result import NotConvergedError
 from bitlogit.api.runs import fit
 from bitlogit.arrays import Floats, sigmoid
 from bitlogit.errors import InputError
-from bitlogit.limits import MAX_NODES, require_range
+from bitlogit.protocol.limits import MAX_NODES, require_range
 
 
 class BitlogitClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from bitlogit.packing import from_bits, pack, to_bits, unpack
+from bitlogit.protocol.packing import from_bits, pack, to_bits, unpack
 from bitlogit.randomness import Stream, fingerprint
 
 

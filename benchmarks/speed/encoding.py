@@ -14,13 +14,14 @@ import numpy as np
 
 from benchmarks.speed.processes import interleaved
 from bitlogit.arrays import Floats
-from bitlogit.conduct import conduct
-from bitlogit.designs import Design
-from bitlogit.job import Experiment, Job, Options
+from bitlogit.data.designs import Design
+from bitlogit.data.synthetic import Experiment
+from bitlogit.engine.job import Job
+from bitlogit.engine.local import LocalTransport
+from bitlogit.engine.responder import Responder
+from bitlogit.engine.run import run_job
 from bitlogit.protocol import Frame, Request
-from bitlogit.responder import Responder
-from bitlogit.simulator import LocalLink
-from bitlogit.synthetic import assign_shards
+from bitlogit.schemes.options import Options
 
 DIM, BITS, PRODUCT_COLUMNS = 64, 8, 128
 
@@ -40,7 +41,7 @@ class HeldRows:
         return self.features[span.start : span.stop], self.labels[span.start : span.stop]
 
 
-class RecordingLink(LocalLink):
+class RecordingTransport(LocalTransport):
     def __init__(self, rows: HeldRows) -> None:
         super().__init__({"node": rows})
         self.requests: list[Request] = []
@@ -58,13 +59,13 @@ def cpu_seconds(work: Callable[[], object]) -> float:
 
 def main(rows: int, repeats: int, seed: int) -> None:
     experiment = Experiment(Design("gaussian", DIM), rows, signal=1.0, workers=1)
-    held = HeldRows(*assign_shards(experiment, seed)[0].read(range(rows)))
-    link = RecordingLink(held)
-    conduct(Job(Options("score", BITS), experiment, seed), link)
+    held = HeldRows(*experiment.drawn_shards(seed)[0].read(range(rows)))
+    transport = RecordingTransport(held)
+    run_job(Job(Options("score", BITS), experiment, seed), transport)
 
     def encode() -> None:
         responder = Responder(held)
-        bits = sum(frame.bits for request in link.requests for frame in responder.answer(request, 0))
+        bits = sum(frame.bits for request in transport.requests for frame in responder.answer(request, 0))
         assert bits == BITS * rows
 
     matrix = np.random.default_rng(seed).standard_normal((DIM, PRODUCT_COLUMNS), np.float32)

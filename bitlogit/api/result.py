@@ -7,12 +7,9 @@ from pathlib import Path
 
 from bitlogit.api.sites import Features, open_table
 from bitlogit.arrays import Floats
-from bitlogit.errors import BitlogitError, InputError
-from bitlogit.naming import printable
-from bitlogit.result_file import result_json
-from bitlogit.results import FORMAT, Result
-from bitlogit.tables.coefficients import inference
-from bitlogit.tables.predict import load_result, predict
+from bitlogit.engine.predict import load_result, predict
+from bitlogit.engine.result import FORMAT, Result, inference, result_json
+from bitlogit.errors import BitlogitError, InputError, printable
 
 
 @dataclass(frozen=True)

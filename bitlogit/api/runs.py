@@ -5,16 +5,17 @@ import warnings
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from bitlogit import simulator
 from bitlogit.api.result import FitResult, NotConvergedError
 from bitlogit.api.sites import Site, open_sites
-from bitlogit.conduct import conduct
-from bitlogit.defaults import complete_job
-from bitlogit.designs import Design
-from bitlogit.job import Experiment, Options
-from bitlogit.responder import DEFAULT_MIN_ROWS
-from bitlogit.results import Observer, Result
-from bitlogit.tables.spec import TableSpec
+from bitlogit.data.designs import Design
+from bitlogit.data.spec import TableSpec
+from bitlogit.data.synthetic import Experiment
+from bitlogit.engine import local as simulator
+from bitlogit.engine.job import complete_job
+from bitlogit.engine.responder import DEFAULT_MIN_ROWS
+from bitlogit.engine.result import Observer, Result
+from bitlogit.engine.run import run_job
+from bitlogit.schemes.options import Options
 
 
 def fit(
@@ -55,7 +56,7 @@ def fit(
     )
     options = Options(scheme or "", bits, quantiser, average, rows_per_message, l2)
     job = complete_job(options, spec, seed)
-    return _checked(conduct(job, simulator.LocalLink(open_sites(sites, label), min_rows), progress))
+    return _checked(run_job(job, simulator.LocalTransport(open_sites(sites, label), min_rows), progress))
 
 
 def simulate(

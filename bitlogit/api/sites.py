@@ -8,10 +8,10 @@ from typing import Any, Protocol, runtime_checkable
 import numpy as np
 from numpy.typing import ArrayLike
 
+from bitlogit.data.shard import FileShard, MemoryShard, TableShard
+from bitlogit.data.site_names import name_files
 from bitlogit.errors import InputError
-from bitlogit.limits import MAX_NODES, require_range
-from bitlogit.naming import name_files
-from bitlogit.tables.shard import FileShard, MemoryShard, TableShard
+from bitlogit.protocol.limits import MAX_NODES, require_range
 
 TRANSPOSE_ROWS = 512
 """Rows that stay in cache while they are turned into columns."""

@@ -11,10 +11,10 @@ import numpy as np
 
 from bitlogit.arrays import Floats, sigmoid
 from bitlogit.bounds.growth import distance_bound
-from bitlogit.designs import Design
-from bitlogit.population import Population
+from bitlogit.data.designs import Design
+from bitlogit.data.population import Population
 from bitlogit.schemes.grouped import Grouping
-from bitlogit.schemes.patterns import BOX
+from bitlogit.schemes.grouped.patterns import BOX
 
 DELTA = 0.05
 CURVATURE_SHARE, BALL_SHARE, TOTAL_SHARE = 0.05, 0.01, 0.94
@@ -78,7 +78,7 @@ def length_bound(variances: Floats, largest: float, delta: float) -> float:
 
 def _least_curvature(theta: Floats) -> float:
     population = Population(Design("class-conditional", len(theta)), theta)
-    return float(np.linalg.eigvalsh(population.curvature(theta))[0])
+    return float(np.linalg.eigvalsh(population.hessian(theta))[0])
 
 
 def _mean_curvature(fall: float) -> float:

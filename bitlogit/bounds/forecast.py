@@ -6,14 +6,14 @@ import numpy as np
 
 from bitlogit.arrays import Floats
 from bitlogit.bounds.minimax import LOSSES
-from bitlogit.designs import Design
-from bitlogit.job import Options
-from bitlogit.population import Population
+from bitlogit.data.designs import Design
+from bitlogit.data.population import Population
 from bitlogit.schemes import load_scheme
+from bitlogit.schemes.options import Options
 
 Errors = dict[str, float | None]
 FLAT = 1e-11
-"""A curvature below this is lost in the quadrature's rounding: the signal is too strong for any forecast."""
+"""A Hessian below this is lost in the quadrature's rounding: the signal is too strong for any forecast."""
 
 
 class Forecast:
@@ -21,8 +21,8 @@ class Forecast:
 
     def __init__(self, options: Options, design: Design, theta: Floats, rows: int) -> None:
         self._options, self._design, self._theta, self._rows = options, design, theta, rows
-        self._curvature = Population(design, theta).curvature(theta)
-        self._values, vectors = np.linalg.eigh(self._curvature)
+        self._hessian = Population(design, theta).hessian(theta)
+        self._values, vectors = np.linalg.eigh(self._hessian)
         self._rotated = theta @ vectors
 
     def unlimited(self, heard: int) -> Errors:
@@ -57,4 +57,4 @@ class Forecast:
         if predict is None or self._values[0] < FLAT:
             return None
         moments = predict(self._options, self._design, self._theta, rows)
-        return np.array([np.trace(moments), np.vdot(moments, self._curvature) / 2])
+        return np.array([np.trace(moments), np.vdot(moments, self._hessian) / 2])

@@ -5,33 +5,27 @@ encoder of its own: the place is held fixed while the row in it varies, and the 
 """
 
 import math
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
 from bitlogit.arrays import Floats, sigmoid
 from bitlogit.bounds.scores import scores
-from bitlogit.conduct import check_job
-from bitlogit.designs import SIGN_DESIGNS, Design
-from bitlogit.errors import InputError
-from bitlogit.experiment import blind_task
-from bitlogit.job import Experiment, Job
-from bitlogit.packing import to_bits
-from bitlogit.protocol import Block, Frame, Kind, Request, Shard
+from bitlogit.data.designs import SIGN_DESIGNS, Design
+from bitlogit.data.synthetic import SyntheticShard
+from bitlogit.protocol import Block, Kind, Request
+from bitlogit.protocol.packing import to_bits
 from bitlogit.randomness import derive_seed
 from bitlogit.schemes import Fit, load_scheme
 from bitlogit.schemes.grouped import Grouping
-from bitlogit.simulator import LocalLink
-from bitlogit.synthetic import assign_shards, site_name
+from bitlogit.schemes.options import Options
 
 Packed = NDArray[np.uint8]
 Send = Callable[[Floats, Floats], Packed]
 """From a block's features and labels to its messages, each packed into whole bytes."""
 
-MAX_ROWS = 10**6
-"""Of the simulated run that supplies a request."""
 ENUMERATED_DIM = 11
 PLACES = 64
 DRAWS_PER_MESSAGE, LEAST_DRAWS, MOST_DRAWS = 16, 2**12, 2**15
@@ -50,46 +44,26 @@ class Information:
     method: str
 
 
-class _Recorder(LocalLink):
-    """Keeps the request that the most rows answered."""
-
-    def __init__(self, shards: Mapping[str, Shard]) -> None:
-        super().__init__(shards)
-        self.request: Request | None = None
-        self._most = 0
-
-    def ask(self, request: Request) -> Iterator[Frame]:
-        rows = sum(map(len, request.spans.values()))
-        if request.budget.kind.spends_rows and rows >= self._most:
-            self.request, self._most = request, rows
-        return super().ask(request)
-
-
-def kept_information(job: Job) -> Information:
-    """At the job's θ, for any scheme with a bit budget. With feedback, it is that of the largest round."""
-    check_job(job)
-    assert isinstance(job.data, Experiment)
-    experiment = replace(job.data, rows=min(job.data.rows, MAX_ROWS), workers=1)
-    shard, design = assign_shards(experiment, job.seed)[0], experiment.design
-    if design.name == "class-conditional" and job.options.scheme in ("grouped", "moment"):
-        return _of_shown_signs(job, shard.theta, job.data.rows)
-    link = _Recorder({site_name(0): shard})
-    fit = load_scheme(job.options.scheme).estimate(blind_task(job, experiment, link, lambda *_: None))
-    if link.request is None:
-        raise InputError(f"The {job.options.scheme} scheme sends no k-bit messages. Choose another --scheme.")
-    return encoder_information(link.request, design, shard.theta, job.seed) or _from_covariance(fit)
+def kept_information(
+    options: Options, shard: SyntheticShard, rehearse: Callable[[], tuple[Request, Fit]], seed: int = 0
+) -> Information:
+    """For any scheme with a bit budget. `rehearse` gives one of a run's requests, and its fit."""
+    if shard.design.name == "class-conditional" and options.scheme in ("grouped", "moment"):
+        return _of_shown_signs(options, shard.theta, shard.rows)
+    request, fit = rehearse()
+    return encoder_information(request, shard.design, shard.theta, seed) or _from_covariance(fit)
 
 
 def encoder_information(request: Request, design: Design, theta: Floats, seed: int = 0) -> Information | None:
     """For one request. None if its messages vary in length, or are too many to sample."""
-    budget, make_encoder = request.budget, load_scheme(request.scheme).encoder
+    budget = request.budget
     batch, site = budget.rows_per_message, min(request.spans)
     draws = min(max(DRAWS_PER_MESSAGE << budget.bits, LEAST_DRAWS), MOST_DRAWS)
     draws = min(draws, MOST_VALUES // (2 * batch * design.dim))
-    if make_encoder is None or budget.kind is Kind.AVERAGE or draws < LEAST_DRAWS:
+    if budget.kind is Kind.AVERAGE or draws < LEAST_DRAWS:
         return None
     places = min(PLACES, MOST_VALUES // (draws * batch * design.dim), budget.block_rows // batch)
-    encode = make_encoder(request)
+    encode = load_scheme(request.scheme).encoder_for(request)
 
     def send(features: Floats, labels: Floats) -> Packed:
         block = Block(features, labels, site, request.spans[site].start, request.seed)
@@ -149,11 +123,11 @@ def _sums_by_message(messages: Packed, values: Floats) -> Floats:
     return np.column_stack([np.bincount(message, column) for column in values.T])
 
 
-def _of_shown_signs(job: Job, theta: Floats, rows: int) -> Information:
+def _of_shown_signs(options: Options, theta: Floats, rows: int) -> Information:
     """These messages show some of the independent signs Y·X_j, and keep exactly their information."""
-    bits, dim = job.options.budget.bits, len(theta)
+    bits, dim = options.budget.bits, len(theta)
     shares = np.full(dim, min(bits / dim, 1))
-    if job.options.scheme == "grouped":
+    if options.scheme == "grouped":
         grouping = Grouping(dim, bits)
         shares = np.repeat(grouping.rows(rows) / rows, [len(group) for group in grouping.groups])
     return Information(float(shares @ (sigmoid(theta) * sigmoid(-theta))), 0.0, "exact, in closed form")

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass, replace
 
 from bitlogit.bounds.tails import tails_of
-from bitlogit.designs import Design
+from bitlogit.data.designs import Design
 from bitlogit.protocol import Budget, Kind
 
 REMARKS = {

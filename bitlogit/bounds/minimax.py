@@ -8,7 +8,7 @@ import numpy as np
 
 from bitlogit.bounds.lemmas import Limit, information_limit, lemma_limits, whole_row_limit
 from bitlogit.bounds.tails import least_curvature, tails_of
-from bitlogit.designs import Design
+from bitlogit.data.designs import Design
 from bitlogit.protocol import Budget, Kind, cut
 
 LOSSES = ("squared_error", "excess_risk")

@@ -7,7 +7,7 @@ import numpy as np
 
 from bitlogit.arrays import Floats, sigmoid
 from bitlogit.bounds.tails import tails_of
-from bitlogit.designs import Design
+from bitlogit.data.designs import Design
 from bitlogit.protocol import BLOCK_ROWS
 from bitlogit.randomness import derive_seed
 

@@ -12,7 +12,7 @@ from functools import cache
 import numpy as np
 
 from bitlogit.arrays import Floats
-from bitlogit.designs import SIGN_DESIGNS, Design
+from bitlogit.data.designs import SIGN_DESIGNS, Design
 
 GAUSSIAN_TAIL = 8 / 3
 """σ² of a standard normal, and so of any Z with E exp(tZ) ≤ exp(t²/2)."""

@@ -1,6 +1,6 @@
 """Quantisers: unbiased codes of a fixed number of bits for a vector."""
 
-from bitlogit.plugins import load_plugin
+from bitlogit.protocol.plugins import load_plugin
 from bitlogit.quantisers.base import Code, NormLaw, Plan, Quantiser
 
 __all__ = ["DEFAULT_QUANTISER", "QUANTISERS", "Code", "NormLaw", "Plan", "Quantiser", "load_quantiser"]

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from bitlogit.arrays import Bits, Integers
-from bitlogit.packing import from_bits, to_bits
+from bitlogit.protocol.packing import from_bits, to_bits
 
 FIELD_SIZE = 2**62
 """Digits are gathered into integers below this, each of which is rounded up to whole bits."""

@@ -8,8 +8,8 @@ rules for a given codebook, this one has the least variance.
 import numpy as np
 
 from bitlogit.arrays import Bits, Floats, Integers
-from bitlogit.packing import from_bits, to_bits
 from bitlogit.protocol import State
+from bitlogit.protocol.packing import from_bits, to_bits
 from bitlogit.quantisers.base import row_norms
 from bitlogit.quantisers.ladder import round_to_table
 from bitlogit.quantisers.sphere import Scramble, draw_axes

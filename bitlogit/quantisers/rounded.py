@@ -12,6 +12,7 @@ from bitlogit.arrays import Floats, Integers
 from bitlogit.protocol import State
 from bitlogit.quantisers.base import row_norms
 from bitlogit.quantisers.digits import largest_fit
+from bitlogit.quantisers.lloyd import lloyd_max
 from bitlogit.quantisers.sphere import cosine_law, draw_frame
 from bitlogit.randomness import Stream
 
@@ -82,9 +83,5 @@ def _cells(levels: int) -> tuple[Integers, Floats]:
     density = np.exp(-(grid**2) / 2)
     # Cells of equal mass under a normal of variance 3 are best in the limit; Lloyd's rule does the rest.
     edges = np.array([NormalDist(0, math.sqrt(3)).inv_cdf(cell / levels) for cell in range(1, levels)])
-    for _ in range(6 if levels < 16 else 1):
-        cells = np.searchsorted(edges, grid)
-        mass = np.maximum(np.bincount(cells, density, levels), 1e-300)
-        centroids = np.bincount(cells, density * grid, levels) / mass
-        edges = (centroids[1:] + centroids[:-1]) / 2
+    cells, centroids = lloyd_max(grid, density, edges, steps=6 if levels < 16 else 1)
     return cells, centroids.astype(np.float32)

@@ -9,8 +9,8 @@ import math
 import numpy as np
 
 from bitlogit.arrays import Bits, Floats
-from bitlogit.packing import from_bits, to_bits
 from bitlogit.protocol import BLOCK_ROWS, cut
+from bitlogit.protocol.packing import from_bits, to_bits
 from bitlogit.quantisers.base import NormLaw, row_norms
 from bitlogit.quantisers.sphere import Scramble, cosine_law, draw_axes
 from bitlogit.randomness import Stream

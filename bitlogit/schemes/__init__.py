@@ -2,8 +2,10 @@
 
 from functools import cache
 
-from bitlogit.plugins import load_plugin
-from bitlogit.schemes.base import Fit, Scheme, Task
+from bitlogit.protocol.plugins import load_plugin
+from bitlogit.schemes.fit import Fit
+from bitlogit.schemes.scheme import Scheme
+from bitlogit.schemes.task import Task
 
 __all__ = ["SCHEMES", "Fit", "Scheme", "Task", "load_scheme"]
 

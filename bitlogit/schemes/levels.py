@@ -6,7 +6,8 @@ from functools import cache, cached_property
 import numpy as np
 
 from bitlogit.arrays import Floats
-from bitlogit.designs import SIGN_DESIGNS, Design
+from bitlogit.data.designs import SIGN_DESIGNS, Design
+from bitlogit.quantisers.lloyd import lloyd_max
 
 EDGES = 0.25 * np.sinh(np.linspace(0, 11, 1025))
 """Cells of |U|: about 1% wide, and out to 7,000 standard deviations for the sake of heavy tails."""
@@ -54,11 +55,8 @@ def best_levels(design: Design, depth: int) -> Levels:
     # At high resolution the best levels are as dense as the cube root of the density.
     spread = np.cumsum(np.cbrt(mass * widths**2))
     cuts = np.searchsorted(spread, spread[-1] * np.arange(2 ** (depth - 1)) / 2 ** (depth - 1))
-    for _ in range(LLOYD_STEPS):
-        starts = cuts
-        means = np.add.reduceat(mass * centres, starts) / np.add.reduceat(mass, starts)
-        cuts = np.searchsorted(centres, np.r_[0, (means[1:] + means[:-1]) / 2])
-    weights = mass * np.repeat(means, np.diff(np.r_[starts, len(mass)]))
+    cell, means = lloyd_max(centres, mass, EDGES[cuts[1:]], LLOYD_STEPS)
+    weights, starts = mass * means[cell], np.searchsorted(cell, np.arange(len(means)))
     thresholds = np.r_[-EDGES[starts[:0:-1]], EDGES[starts]]
     return Levels(thresholds, np.r_[-means[::-1], means], centres, widths, weights)
 

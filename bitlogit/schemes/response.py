@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from bitlogit.arrays import Floats
-from bitlogit.designs import Design
-from bitlogit.job import MAX_SIGNAL
-from bitlogit.population import Population
+from bitlogit.data.designs import Design
+from bitlogit.data.population import Population
+from bitlogit.protocol.limits import MAX_SIGNAL
 from bitlogit.schemes.levels import Levels
 
 MAX_STEPS = 20

@@ -6,7 +6,7 @@ import numpy as np
 
 from bitlogit.arrays import Floats, Integers
 from bitlogit.protocol import Messages, State
-from bitlogit.schemes.base import Task
+from bitlogit.schemes.task import Task
 
 REPORTS = 8
 """Interim estimates in a run, at most."""
@@ -36,6 +36,6 @@ class SingleRound:
             self.heard[messages.site] += messages.rows
             heard += messages.rows
             # Only at a frame's end does the estimate rest on all the bits that the ledger has counted.
-            if shown + total / REPORTS <= heard < total and heard == task.link.ledger.total().messages:
+            if shown + total / REPORTS <= heard < total and heard == task.transport.ledger.total().messages:
                 task.report(interim(), heard / total)
                 shown = heard

@@ -8,8 +8,8 @@ from grpc_health.v1 import health_pb2, health_pb2_grpc
 
 from bitlogit.errors import BitlogitError
 from bitlogit_cli.main import exit_status
+from bitlogit_proto.channels import open_channel
 from bitlogit_proto.invite import Invite
-from bitlogit_proto.transport import open_channel
 
 TIMEOUT = 3.0
 

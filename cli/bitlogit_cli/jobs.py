@@ -4,14 +4,15 @@ import os
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from pathlib import Path
 
-from bitlogit.defaults import DEFAULT_BITS, complete_job
-from bitlogit.job import Experiment, Job, Options
-from bitlogit.responder import DEFAULT_MIN_ROWS
+from bitlogit.data.spec import TableSpec
+from bitlogit.data.synthetic import Experiment
+from bitlogit.engine.job import DEFAULT_BITS, Job, complete_job
+from bitlogit.engine.responder import DEFAULT_MIN_ROWS
 from bitlogit.schemes import SCHEMES
-from bitlogit.tables.spec import TableSpec
+from bitlogit.schemes.options import Options
 from bitlogit_cli.options import add_design_arguments, design_from
 from bitlogit_node.conversation import Limits
-from bitlogit_proto.transport import DEFAULT_DEADLINE
+from bitlogit_proto.channels import DEFAULT_DEADLINE
 
 
 def add_experiment_arguments(parser: ArgumentParser) -> None:

@@ -17,9 +17,9 @@ from pathlib import Path
 from threading import Lock, Thread
 from typing import Self
 
+from bitlogit.data.spec import TableSpec
+from bitlogit.engine.job import Job
 from bitlogit.errors import BitlogitError
-from bitlogit.job import Job
-from bitlogit.tables.spec import TableSpec
 from bitlogit_coordinator.folder import INVITE, fresh_folder
 from bitlogit_coordinator.settings import Settings
 from bitlogit_node.account import Account
@@ -44,9 +44,9 @@ def launch(arguments: Namespace, job: Job, files: Mapping[str, Path], limits: Li
         for name, file in sites
     ]
     with LocalNodes(wanted, job) as nodes:
-        from bitlogit_cli.conducting import conduct_run  # while the nodes read their files
+        from bitlogit_cli.running import run_in_folder
 
-        return conduct_run(arguments, settings, folder, nodes=nodes)
+        return run_in_folder(arguments, settings, folder, nodes=nodes)
 
 
 class LocalNodes:

@@ -2,7 +2,7 @@
 
 from argparse import ArgumentParser, Namespace
 
-from bitlogit.designs import DESIGNS, Design
+from bitlogit.data.designs import DESIGNS, Design
 
 
 def add_design_arguments(parser: ArgumentParser) -> None:
@@ -17,3 +17,11 @@ def add_design_arguments(parser: ArgumentParser) -> None:
 
 def design_from(arguments: Namespace) -> Design:
     return Design(arguments.design, arguments.dim, arguments.correlation, arguments.degrees)
+
+
+def whole_number(text: str) -> int:
+    """Also takes 1e6."""
+    value = float(text)
+    if not value.is_integer():
+        raise ValueError(text)
+    return int(value)

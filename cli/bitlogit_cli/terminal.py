@@ -5,12 +5,16 @@ import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
+from bitlogit_cli.flags import as_flags
+
 _UNSEEN = ("Cc", "Cf", "Cs", "Zl", "Zp")  # controls, direction marks, undecodable bytes and line breaks
 
 
 def plain(text: str) -> str:
-    """`text` with each control character spelled out, so that it can't steer a terminal."""
-    return "".join(ascii(char)[1:-1] if unicodedata.category(char) in _UNSEEN else char for char in text)
+    """`text` with each control character spelled out, so that it can't steer a terminal, and with flags."""
+    return "".join(
+        ascii(char)[1:-1] if unicodedata.category(char) in _UNSEEN else char for char in as_flags(text)
+    )
 
 
 def log(line: str) -> None:

@@ -6,9 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
+from bitlogit.engine.result import Result
 from bitlogit.errors import BitlogitError, InputError
-from bitlogit.job import Experiment
-from bitlogit.results import Result
 from bitlogit_coordinator.folder import LEDGER, RESULT, ledger_csv
 from bitlogit_coordinator.journal import FILE_NAME, Journal
 from bitlogit_coordinator.replay import Replay, agree
@@ -36,14 +35,14 @@ def audit(folder: Path, reference: Path | None = None) -> Audit:
             if file_digest(folder / name) != journal.outputs[name]:
                 raise BitlogitError(f"{folder / name} was changed after the run.")
         journal.settings = _with_reference(journal.settings, reference)
-        link = Replay(journal)
-        result = link.conduct()
-        link.enter_traffic(result)
-    if link.rounds != journal.rounds:
+        transport = Replay(journal)
+        result = transport.run()
+        transport.enter_traffic(result)
+    if transport.rounds != journal.rounds:
         raise BitlogitError(
-            f"{journal.file.path} has {journal.rounds} rounds, but the run takes {link.rounds}."
+            f"{journal.file.path} has {journal.rounds} rounds, but the run takes {transport.rounds}."
         )
-    if LEDGER in present and (folder / LEDGER).read_bytes() != ledger_csv(link.ledger):
+    if LEDGER in present and (folder / LEDGER).read_bytes() != ledger_csv(transport.ledger):
         raise BitlogitError(f"{folder / LEDGER} differs from a recount of the journal.")
     if RESULT in present:
         _compare(folder / RESULT, result)
@@ -52,11 +51,11 @@ def audit(folder: Path, reference: Path | None = None) -> Audit:
 
 def _with_reference(settings: Settings, moved: Path | None) -> Settings:
     job = settings.job
-    if isinstance(job.data, Experiment) or not job.data.reference:
+    if job.data.design is not None or not job.data.reference:
         return settings
     path = moved or Path(job.data.reference)
     if not path.is_file():
-        raise InputError(f"The run's reference file is not at {path}. Pass --reference with its place.")
+        raise InputError(f"The run's reference file is not at {path}. Pass `reference` with its place.")
     if file_digest(path) != settings.reference_content:
         raise BitlogitError(f"{path} is not the reference file as the run read it.")
     return replace(settings, job=replace(job, data=replace(job.data, reference=str(path))))

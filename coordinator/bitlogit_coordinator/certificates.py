@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from bitlogit.errors import InputError
-from bitlogit_proto.records import replace_file
+from bitlogit.journal.log import replace_file
 
 OWN_NAME = "coordinator.bitlogit.invalid"
 """Nodes trust the invite's certificate alone, so it needn't name the host, which may change."""

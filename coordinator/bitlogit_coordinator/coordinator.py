@@ -9,16 +9,16 @@ from pathlib import Path
 
 from grpc import StatusCode
 
+from bitlogit.engine.result import Observer, Result, reworded
 from bitlogit.errors import BitlogitError, InputError, ProtocolError
-from bitlogit.results import Observer, Result
 from bitlogit_coordinator.certificates import Credentials, own_credentials
+from bitlogit_coordinator.dispatcher import Dispatcher
 from bitlogit_coordinator.folder import INVITE, write_outputs
 from bitlogit_coordinator.journal import FORMAT, Journal
-from bitlogit_coordinator.live import LiveLink, Patience
+from bitlogit_coordinator.live import LiveTransport, WaitLimits
 from bitlogit_coordinator.roster import Refused
 from bitlogit_coordinator.service import Server
 from bitlogit_coordinator.settings import Settings
-from bitlogit_coordinator.switchboard import Switchboard
 from bitlogit_proto import journal_pb2 as stored
 from bitlogit_proto.invite import Address, Invite
 
@@ -62,18 +62,20 @@ class Coordinator:
             credentials.server_name if credentials else "",
         )
         self._publish(self.invite)  # before serving, so that a node that is refused finds the new one
-        self.board = Switchboard(journal, log)
-        self._server.start(self.board, self.invite.token)
+        self.dispatcher = Dispatcher(journal, log)
+        self._server.start(self.dispatcher, self.invite.token)
 
-    def conduct(self, patience: Patience, observer: Observer | None) -> Result:
-        link = LiveLink(self.board, patience)
+    def run(
+        self, waiting: WaitLimits, observer: Observer | None, wording: Callable[[str], str] = str
+    ) -> Result:
+        transport = LiveTransport(self.dispatcher, waiting)
         try:
-            link.gather()
-            result = link.conduct(observer)
-            link.finish()
+            transport.gather()
+            result = reworded(transport.run(observer), wording)
+            transport.finish()
             self._close(PAUSED, "finished")
-            link.enter_traffic(result)
-            write_outputs(self._journal, result, link.ledger)
+            transport.enter_traffic(result)
+            write_outputs(self._journal, result, transport.ledger)
             return result
         except (InputError, ProtocolError) as error:  # the same command would meet the same fault
             self._close(FAILED, "failed")
@@ -81,10 +83,10 @@ class Coordinator:
                 self._journal.write(stored.Record(bad_input=True))
             raise
         except (BitlogitError, OSError, KeyboardInterrupt) as error:
-            error.add_note(f"To resume, repeat the command with --out {self._journal.file.path.parent}.")
+            error.add_note(f"To resume, repeat the command with `out={self._journal.file.path.parent}`.")
             raise
         finally:
-            self.board.shut(PAUSED)
+            self.dispatcher.shut(PAUSED)
             self._server.stop()
 
     def _bind(self, listen: Address, credentials: Credentials | None) -> Address:
@@ -96,7 +98,7 @@ class Coordinator:
         return self._server.bind(listen, credentials)
 
     def _close(self, farewell: Refused, outcome: str) -> None:
-        self.board.shut(farewell)
+        self.dispatcher.shut(farewell)
         self._publish(replace(self.invite, outcome=outcome))
 
     def _publish(self, invite: Invite) -> None:

@@ -8,15 +8,13 @@ from dataclasses import astuple, fields
 from itertools import count
 from pathlib import Path
 
+from bitlogit.engine.result import Result, result_json
 from bitlogit.errors import BitlogitError, InputError
-from bitlogit.job import Experiment
-from bitlogit.ledger import Entry, Ledger
-from bitlogit.result_file import result_json
-from bitlogit.results import Result
+from bitlogit.journal.log import replace_file
+from bitlogit.protocol.ledger import Entry, Ledger
 from bitlogit_coordinator.journal import FILE_NAME, Journal
 from bitlogit_coordinator.settings import Settings, file_digest
 from bitlogit_proto import journal_pb2 as stored
-from bitlogit_proto.records import replace_file
 
 RESULT, LEDGER, COEFFICIENTS, INVITE = "result.json", "ledger.csv", "coefficients.csv", "invite"
 
@@ -46,11 +44,11 @@ def unfinished_folder(parent: Path, settings: Settings) -> Path | None:
 def open_journal(folder: Path, settings: Settings) -> Journal:
     """An empty journal, or that of an earlier attempt with the same settings."""
     if folder.exists() and not folder.is_dir():
-        raise InputError(f"{folder} is not a folder. Pass another --out.")
+        raise InputError(f"{folder} is not a folder. Pass another `out`.")
     if not (folder / FILE_NAME).exists():
         for name in (RESULT, LEDGER, COEFFICIENTS):
             if (folder / name).exists():
-                raise InputError(f"{folder} holds a {name} that a run would overwrite. Pass another --out.")
+                raise InputError(f"{folder} holds a {name} that a run would overwrite. Pass another `out`.")
     folder.mkdir(parents=True, exist_ok=True)
     journal = Journal(folder, writable=True)
     if not journal.run or (journal.settings == settings and not journal.void):
@@ -60,7 +58,7 @@ def open_journal(folder: Path, settings: Settings) -> Journal:
             differences = "; ".join(journal.settings.differences(settings))
             raise InputError(
                 f"{folder} holds a run with other settings: {differences}. "
-                "Repeat those to resume it, or pass another --out."
+                "Repeat those to resume it, or pass another `out`."
             )
         # Nothing was fitted, so the mended command or file starts afresh.
         journal.file.path.rename(folder / f"{FILE_NAME}.refused-{time.time_ns()}")
@@ -71,8 +69,8 @@ def write_outputs(journal: Journal, result: Result, ledger: Ledger) -> None:
     """Write the result and the ledger, and seal the journal with their digests."""
     folder, names = journal.file.path.parent, [LEDGER, RESULT]
     replace_file(folder / LEDGER, ledger_csv(ledger))
-    if not isinstance(journal.settings.job.data, Experiment):
-        from bitlogit.tables.coefficients import write_csv
+    if not journal.settings.job.data.design:
+        from bitlogit.engine.coefficients import write_csv
 
         write_csv(result, folder / COEFFICIENTS)
         names.append(COEFFICIENTS)

@@ -9,11 +9,11 @@ from pathlib import Path
 from typing import Self
 
 from bitlogit.errors import BitlogitError, InputError
+from bitlogit.journal.log import Damaged, RecordFile
 from bitlogit.protocol import Frame, Kind
 from bitlogit_coordinator.settings import Settings
 from bitlogit_proto import journal_pb2 as stored
 from bitlogit_proto.messages import parse
-from bitlogit_proto.records import Damaged, RecordFile
 
 FORMAT = 1
 FILE_NAME = "journal"

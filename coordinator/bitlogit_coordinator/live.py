@@ -9,8 +9,8 @@ from grpc import StatusCode
 from bitlogit.errors import BitlogitError
 from bitlogit.protocol import Frame, Request
 from bitlogit_coordinator import roster
+from bitlogit_coordinator.dispatcher import Dispatcher
 from bitlogit_coordinator.replay import Replay
-from bitlogit_coordinator.switchboard import Switchboard
 from bitlogit_proto import journal_pb2 as stored
 
 TICK = 0.25
@@ -22,15 +22,15 @@ LINGER = 5.0
 
 
 @dataclass(frozen=True)
-class Patience:
+class WaitLimits:
     deadline: float  # seconds for the nodes to join, and then for each frame
     min_workers: int
 
 
-class LiveLink(Replay):
-    def __init__(self, board: Switchboard, patience: Patience) -> None:
-        super().__init__(board.journal)
-        self._board, self._patience = board, patience
+class LiveTransport(Replay):
+    def __init__(self, dispatcher: Dispatcher, waiting: WaitLimits) -> None:
+        super().__init__(dispatcher.journal)
+        self._dispatcher, self._waiting = dispatcher, waiting
         self._heard: dict[int, float] = {}  # when each site's latest frame of this round was taken
         self._posted = 0.0
 
@@ -42,7 +42,7 @@ class LiveLink(Replay):
             joined = ", ".join(member.name for member in journal.members) or "none"
             return f"{workers - len(journal.members)} of {workers} nodes to join (joined: {joined})"
 
-        with self._board.changed:
+        with self._dispatcher.changed:
             if journal.sites:
                 return
             if not self._wait(lambda: len(journal.members) == workers, time.monotonic(), absent):
@@ -50,25 +50,25 @@ class LiveLink(Replay):
             roster.start(journal)
 
     def finish(self) -> None:
-        board, journal = self._board, self.journal
-        board.finish()
+        dispatcher, journal = self._dispatcher, self.journal
+        dispatcher.finish()
         expected = {
             number for number, member in enumerate(journal.members) if member.site not in journal.lost
         }
-        with board.changed:
-            board.changed.wait_for(lambda: expected <= board.left, LINGER)
+        with dispatcher.changed:
+            dispatcher.changed.wait_for(lambda: expected <= dispatcher.left, LINGER)
 
     def _begin(self, number: int, request: Request) -> None:
-        self._board.post(number, request)
+        self._dispatcher.post(number, request)
         self._heard, self._posted = {}, time.monotonic()
 
     def _await(self, number: int, site: int, index: int) -> bool:
-        board, journal = self._board, self.journal
+        dispatcher, journal = self._dispatcher, self.journal
 
         def arrived() -> bool:
             return index < journal.frame_count(number, site)
 
-        with board.changed:
+        with dispatcher.changed:
             if not arrived() and site not in journal.lost:
                 member, since = self._member(site), self._heard.get(site, self._posted)
                 if not self._wait(arrived, since, lambda: self._debtors(number), member):
@@ -83,41 +83,44 @@ class LiveLink(Replay):
         self, done: Callable[[], bool], since: float, whom: Callable[[], str], member: int | None = None
     ) -> bool:
         """False at the deadline. A refusal or a failure is raised."""
-        board, began = self._board, time.monotonic()
-        notice = began + (LATER_NOTICES if member in board.lines else FIRST_NOTICE)
+        dispatcher, began = self._dispatcher, time.monotonic()
+        notice = began + (LATER_NOTICES if member in dispatcher.outboxes else FIRST_NOTICE)
         while not done():
             now = time.monotonic()
-            if board.refusals and (member in board.refusals or now > began + REFUSAL_GRACE):
-                raise board.refusals[member if member in board.refusals else min(board.refusals)]
-            if board.failure:
-                raise board.failure
-            if now > since + self._patience.deadline:
+            if dispatcher.refusals and (member in dispatcher.refusals or now > began + REFUSAL_GRACE):
+                raise dispatcher.refusals[
+                    member if member in dispatcher.refusals else min(dispatcher.refusals)
+                ]
+            if dispatcher.failure:
+                raise dispatcher.failure
+            if now > since + self._waiting.deadline:
                 return False
             if now > notice:
-                board.log(f"Waiting for {whom()}.")
+                dispatcher.log(f"Waiting for {whom()}.")
                 notice = now + LATER_NOTICES
-            board.changed.wait(TICK)
+            dispatcher.changed.wait(TICK)
         return True
 
     def _give_up(self, site: int, number: int) -> None:
-        board, journal = self._board, self.journal
+        dispatcher, journal = self._dispatcher, self.journal
         self._require_quorum(len(journal.sites) - len(journal.lost) - 1, self._debtors(number))
         journal.write(stored.Record(lost=site))
         verdict = f"The run has gone on without {self.names[site]}."
-        board.log(verdict)
-        if line := board.lines.get(self._member(site)):
-            board.close(line, roster.Refused(StatusCode.PERMISSION_DENIED, verdict))
+        dispatcher.log(verdict)
+        if outbox := dispatcher.outboxes.get(self._member(site)):
+            dispatcher.close(outbox, roster.Refused(StatusCode.PERMISSION_DENIED, verdict))
 
     def _require_quorum(self, remaining: int, whom: str) -> None:
-        if remaining < self._patience.min_workers:
-            raise BitlogitError(f"Stopped after waiting {self._patience.deadline:g} s for {whom}.")
+        if remaining < self._waiting.min_workers:
+            raise BitlogitError(f"Stopped after waiting {self._waiting.deadline:g} s for {whom}.")
 
     def _member(self, site: int) -> int:
         return next(number for number, member in enumerate(self.journal.members) if member.site == site)
 
     def _debtors(self, number: int) -> str:
-        names, lines = self.names, self._board.lines
+        names, outboxes = self.names, self._dispatcher.outboxes
         owing = [
-            names[site] + " (away)" * (self._member(site) not in lines) for site in self._board.debtors()
+            names[site] + " (away)" * (self._member(site) not in outboxes)
+            for site in self._dispatcher.debtors()
         ]
         return f"{', '.join(owing)} in round {number}"

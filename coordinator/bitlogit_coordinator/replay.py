@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from bitlogit.conduct import conduct
+from bitlogit.engine.result import Observer, Result, enter_traffic
+from bitlogit.engine.run import run_job
 from bitlogit.errors import BitlogitError
-from bitlogit.ledger import Ledger
 from bitlogit.protocol import Frame, Request
-from bitlogit.results import Observer, Result, enter_traffic
+from bitlogit.protocol.ledger import Ledger
 from bitlogit_coordinator.journal import Journal
 from bitlogit_proto.messages import decode_request
 from bitlogit_proto.state import StateReader
@@ -24,6 +24,7 @@ class Replay:
         self.journal = journal
         self.ledger = Ledger()
         self.lost: set[int] = set()
+        self.ended, self.sizes = False, None
         self.rounds = 0
         self._reader = StateReader()
 
@@ -31,9 +32,9 @@ class Replay:
     def names(self) -> Sequence[str]:
         return [member.name for member in self.journal.sites]
 
-    def conduct(self, observer: Observer | None = None) -> Result:
+    def run(self, observer: Observer | None = None) -> Result:
         settings = self.journal.settings
-        result = conduct(settings.job, self, observer)
+        result = run_job(settings.job, self, observer)
         if absent := settings.workers - len(self.names):
             joined = ", ".join(self.names)
             warning = (

@@ -5,10 +5,9 @@ from collections.abc import Set
 from grpc import StatusCode
 
 from bitlogit import randomness
+from bitlogit.data.site_names import MAX_NAME
+from bitlogit.data.synthetic import site_name
 from bitlogit.errors import ProtocolError
-from bitlogit.job import Experiment
-from bitlogit.naming import MAX_NAME
-from bitlogit.synthetic import site_name
 from bitlogit_coordinator.journal import Journal
 from bitlogit_proto import exchange_pb2 as wire
 from bitlogit_proto import journal_pb2 as stored
@@ -27,7 +26,7 @@ class Refused(ProtocolError):
 
 def admit(journal: Journal, hello: wire.Hello, connected: Set[int]) -> int:
     """The member number of the node that said `hello`. `connected` are the members with a live stream."""
-    _check_hello(hello, isinstance(journal.settings.job.data, Experiment))
+    _check_hello(hello, journal.settings.job.data.design is not None)
     number = _find_place(journal, hello, connected)
     known = journal.members[number] if number < len(journal.members) else None
     if known and known.site in journal.lost:
@@ -41,7 +40,7 @@ def admit(journal: Journal, hello: wire.Hello, connected: Set[int]) -> int:
 def start(journal: Journal) -> None:
     """Number the sites, so that the answer doesn't depend on who joined first."""
     members = journal.members
-    if not isinstance(journal.settings.job.data, Experiment):
+    if not journal.settings.job.data.design:
         order = sorted(range(len(members)), key=lambda number: members[number].name)
         journal.write(stored.Record(start=stored.Start(members=order)))
         return
@@ -58,11 +57,11 @@ def _check_hello(hello: wire.Hello, synthetic: bool) -> None:
     elif hello.randomness.hex() != randomness.fingerprint():
         reason = "The node's shared random numbers differ from the coordinator's. Install one NumPy on both."
     elif hello.has_file and synthetic:
-        reason = "The run is synthetic. Start the node with no file, or the coordinator with --label."
+        reason = "The run is synthetic. Start the node with no file, or the coordinator with `label`."
     elif not hello.has_file and not synthetic:
         reason = "The run fits files. Start the node with its file."
     elif not (is_name(hello.name) or (synthetic and not hello.name)):
-        reason = f"A node's --name must be 1 to {MAX_NAME} printable characters."
+        reason = f"A node's `name` must be 1 to {MAX_NAME} printable characters."
     elif len(hello.identity) != IDENTITY_BYTES:
         reason = f"A node's identity must be {IDENTITY_BYTES} bytes."
     else:
@@ -81,8 +80,8 @@ def _find_place(journal: Journal, hello: wire.Hello, connected: Set[int]) -> int
             if number in connected or (hello.has_file and member.answered):
                 raise Refused(
                     StatusCode.ALREADY_EXISTS,
-                    f"The name {member.name} is taken. Pass another --name or, to come back as that node, "
-                    "the --state that it had.",
+                    f"The name {member.name} is taken. Pass another `name` or, to come back as that node, "
+                    "the `state` that it had.",
                 )
             return number
     if len(members) < journal.settings.workers and not journal.sites:

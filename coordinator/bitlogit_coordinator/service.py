@@ -11,11 +11,11 @@ from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 
 from bitlogit.errors import BitlogitError, InputError
 from bitlogit_coordinator.certificates import Credentials
-from bitlogit_coordinator.line import Line
+from bitlogit_coordinator.dispatcher import Dispatcher
+from bitlogit_coordinator.outbox import Outbox
 from bitlogit_coordinator.roster import Refused
-from bitlogit_coordinator.switchboard import Switchboard
+from bitlogit_proto.channels import ADMITTED, METHOD, SERVER_OPTIONS, SERVICE, authorisation
 from bitlogit_proto.invite import Address
-from bitlogit_proto.transport import ADMITTED, METHOD, SERVER_OPTIONS, SERVICE, authorisation
 
 SPARE_THREADS = 16
 """For health checks and for peers that are being refused."""
@@ -39,12 +39,12 @@ class Server:
         except RuntimeError:
             raise InputError(
                 f"Can't listen on {address}: the port is in use, or the host is not this machine. "
-                "Pass another --listen."
+                "Pass another `listen`."
             ) from None
 
-    def start(self, board: Switchboard, token: str) -> None:
+    def start(self, dispatcher: Dispatcher, token: str) -> None:
         def exchange(messages: Iterator[bytes], context: grpc.ServicerContext) -> Iterator[bytes]:
-            return _exchange(board, token, messages, context)
+            return _exchange(dispatcher, token, messages, context)
 
         handler: grpc.RpcMethodHandler[bytes, bytes] = grpc.stream_stream_rpc_method_handler(exchange)
         self._server.add_generic_rpc_handlers(
@@ -60,32 +60,32 @@ class Server:
 
 
 def _exchange(
-    board: Switchboard, token: str, messages: Iterator[bytes], context: grpc.ServicerContext
+    dispatcher: Dispatcher, token: str, messages: Iterator[bytes], context: grpc.ServicerContext
 ) -> Iterator[bytes]:
-    line = Line()
+    outbox = Outbox()
     header, expected = authorisation(token)
     offered = dict(context.invocation_metadata()).get(header, "")
     if hmac.compare_digest(str(offered).encode(errors="replace"), expected.encode()):
         context.send_initial_metadata((ADMITTED,))
-        Thread(target=_listen, args=(board, line, messages), daemon=True).start()
+        Thread(target=_listen, args=(dispatcher, outbox, messages), daemon=True).start()
     else:
         reason = "The token is not this run's. Use the invite that this coordinator wrote."
-        board.refuse(line, Refused(StatusCode.UNAUTHENTICATED, reason))
-    for round_number, message in line.messages():
-        board.count_downlink(line, round_number, len(message))
+        dispatcher.refuse(outbox, Refused(StatusCode.UNAUTHENTICATED, reason))
+    for round_number, message in outbox.messages():
+        dispatcher.count_downlink(outbox, round_number, len(message))
         yield message
-    if line.refusal:
-        context.set_code(line.refusal.code)
-        context.set_details(str(line.refusal))
+    if outbox.refusal:
+        context.set_code(outbox.refusal.code)
+        context.set_details(str(outbox.refusal))
 
 
-def _listen(board: Switchboard, line: Line, messages: Iterator[bytes]) -> None:
+def _listen(dispatcher: Dispatcher, outbox: Outbox, messages: Iterator[bytes]) -> None:
     try:
         for message in messages:
-            board.receive(line, message)
+            dispatcher.receive(outbox, message)
     except grpc.RpcError:
-        board.hang_up(line, orderly=False)
+        dispatcher.hang_up(outbox, orderly=False)
     except Exception as error:  # from a scheme's own check; the run must not wait for a dead thread
-        board.fail(BitlogitError(f"Checking a frame raised {error!r}."))
+        dispatcher.fail(BitlogitError(f"Checking a frame raised {error!r}."))
     else:
-        board.hang_up(line, orderly=True)
+        dispatcher.hang_up(outbox, orderly=True)

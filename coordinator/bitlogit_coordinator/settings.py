@@ -7,9 +7,9 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
+from bitlogit.engine.job import Job
 from bitlogit.errors import InputError
-from bitlogit.job import Experiment, Job
-from bitlogit.limits import MAX_NODES, require_range
+from bitlogit.protocol.limits import MAX_NODES, require_range
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,7 @@ class Settings:
     @classmethod
     def of(cls, job: Job, workers: int, files: tuple[str, ...] = ()) -> "Settings":
         """With the reference file as it is now."""
-        reference = None if isinstance(job.data, Experiment) else job.data.reference
+        reference = job.data.reference
         if reference and not Path(reference).is_file():
             raise InputError(f"The reference {reference} is not a file. Check the path.")
         return cls(job, workers, files, file_digest(Path(reference)) if reference else None)
@@ -41,7 +41,7 @@ class Settings:
     def differences(self, other: "Settings") -> list[str]:
         """Such as "bits is 8, not 4", where 8 is this one's value."""
         if type(self.job.data) is not type(other.job.data):
-            return [f"its rows are {'synthetic' if isinstance(self.job.data, Experiment) else 'in files'}"]
+            return [f"its rows are {'synthetic' if self.job.data.design else 'in files'}"]
         pairs = zip(_leaves("", asdict(self)), _leaves("", asdict(other)), strict=True)
         found = (
             f"{name} is {ours!r}, not {theirs!r}" for (name, ours), (_, theirs) in pairs if ours != theirs

@@ -9,9 +9,9 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
+from bitlogit.engine.responder import SpentRows
 from bitlogit.errors import InputError
-from bitlogit.responder import SpentRows
-from bitlogit_proto.records import InUse, RecordFile
+from bitlogit.journal.log import InUse, RecordFile
 
 FORMAT = 1
 
@@ -40,7 +40,7 @@ class Account:
                 return cls(folder / hashlib.sha256(name.encode()).hexdigest()[:16])
             except InUse:
                 raise InputError(
-                    f"A node named {name!r} is in this run already. Pass another --name."
+                    f"A node named {name!r} is in this run already. Pass another `name`."
                 ) from None
         for number in count(1):
             with suppress(InUse):
@@ -54,7 +54,7 @@ class Account:
         if self.spent.keys() - {fingerprint}:
             raise InputError(
                 f"{file} has changed since it answered in this run. "
-                "Put the earlier file back, or start a new run with another --out."
+                "Put the earlier file back, or start a new run with another `out`."
             )
 
     def pay(self, size: int, data: str | None = None) -> None:

@@ -10,9 +10,9 @@ import grpc
 
 from bitlogit.errors import BitlogitError, InputError, ProtocolError
 from bitlogit_proto import exchange_pb2 as wire
+from bitlogit_proto.channels import ADMITTED, DEFAULT_DEADLINE, METHOD, SERVICE, authorisation, open_channel
 from bitlogit_proto.invite import Invite
 from bitlogit_proto.messages import parse
-from bitlogit_proto.transport import ADMITTED, DEFAULT_DEADLINE, METHOD, SERVICE, authorisation, open_channel
 
 
 class Disconnected(BitlogitError):

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from bitlogit import randomness
+from bitlogit.data.synthetic import SyntheticShard
+from bitlogit.engine.responder import DEFAULT_MIN_ROWS, Responder
 from bitlogit.errors import BitlogitError, InputError, ProtocolError
 from bitlogit.protocol import Shard
-from bitlogit.responder import DEFAULT_MIN_ROWS, Responder
-from bitlogit.synthetic import SyntheticShard
 from bitlogit_node.account import Account
 from bitlogit_node.connection import Connection
 from bitlogit_proto import exchange_pb2 as wire
@@ -15,7 +15,7 @@ from bitlogit_proto.messages import MAX_REASON, VERSION, decode_request, decode_
 from bitlogit_proto.state import StateReader, require_state_size
 
 OUT_OF_BYTES = wire.Uplink(refusal=wire.Refusal(bad_input=True))
-"""The last word of a node at its --max-uplink. Every other message must leave room for it."""
+"""The last word of a node at its `max_uplink`. Every other message must leave room for it."""
 
 
 @dataclass(frozen=True)
@@ -87,7 +87,7 @@ class Conversation:
         return error
 
     def _send(self, message: wire.Uplink, data: str | None = None) -> bool:
-        """False, with nothing sent, if --max-uplink has no room for it."""
+        """False, with nothing sent, if `max_uplink` has no room for it."""
         serialised, limit = message.SerializeToString(), self._limits.max_uplink
         reserve = 0 if message is OUT_OF_BYTES else OUT_OF_BYTES.ByteSize()
         if limit is not None and self._account.sent_bytes + len(serialised) + reserve > limit:
@@ -99,6 +99,6 @@ class Conversation:
 
     def _out_of_bytes(self) -> InputError:
         return InputError(
-            f"The next message would pass the node's --max-uplink of {self._limits.max_uplink:,} bytes, "
+            f"The next message would pass the node's `max_uplink` of {self._limits.max_uplink:,} bytes, "
             f"of which {self._account.sent_bytes:,} are spent. Raise it, or use fewer bits."
         )

@@ -6,13 +6,13 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from bitlogit.data.spec import TableSpec
 from bitlogit.errors import BitlogitError
-from bitlogit.tables.spec import TableSpec
 from bitlogit_node.account import Account
 from bitlogit_node.connection import Disconnected, WrongToken, connect
 from bitlogit_node.conversation import Conversation, Data, Limits
+from bitlogit_proto.channels import DEFAULT_DEADLINE
 from bitlogit_proto.invite import Invite
-from bitlogit_proto.transport import DEFAULT_DEADLINE
 
 FIRST_PAUSE, LONGEST_PAUSE = 0.05, 1.0
 
@@ -38,8 +38,8 @@ class Node:
 
     def read_ahead(self, spec: TableSpec) -> None:
         """Read the file now, as a run with this spec will ask. A fault is left for the run to meet."""
-        from bitlogit.tables.shard import FileShard
-        from bitlogit.tables.source import Reading
+        from bitlogit.data.readers.source import Reading
+        from bitlogit.data.shard import FileShard
 
         if self._data and isinstance(self._data.shard, FileShard) and spec.reference is None:
             with suppress(BitlogitError):
@@ -114,7 +114,7 @@ class Node:
 
 
 def open_file(file: Path, encoding: str | None) -> Data:
-    from bitlogit.tables.shard import FileShard
+    from bitlogit.data.shard import FileShard
 
     shard = FileShard(file, encoding)
     shard.preload()

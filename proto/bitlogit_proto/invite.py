@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from bitlogit.errors import InputError
-from bitlogit_proto.records import replace_file
+from bitlogit.journal.log import replace_file
 
 FORMAT = 1
 

@@ -5,13 +5,12 @@ from typing import TypeVar
 
 from google.protobuf.message import DecodeError, Message
 
-from bitlogit.designs import Design
+from bitlogit.data.designs import Design
+from bitlogit.data.site_names import MAX_NAME
+from bitlogit.data.synthetic import SyntheticShard
 from bitlogit.errors import ProtocolError
-from bitlogit.job import MAX_SIGNAL
-from bitlogit.limits import MAX_NODES, MAX_ROWS, require_range
-from bitlogit.naming import MAX_NAME
 from bitlogit.protocol import Budget, Frame, Kind, Request, State
-from bitlogit.synthetic import SyntheticShard
+from bitlogit.protocol.limits import MAX_NODES, MAX_ROWS, MAX_SIGNAL, require_range
 from bitlogit_proto import exchange_pb2 as wire
 
 VERSION = 1
@@ -80,7 +79,7 @@ def encode_shard(shard: SyntheticShard) -> wire.SyntheticShard:
 
 
 def decode_shard(message: wire.SyntheticShard) -> SyntheticShard:
-    require_range("--signal", message.signal, 0, MAX_SIGNAL)
-    require_range("--rows", message.rows, 1, MAX_ROWS)
+    require_range("`signal`", message.signal, 0, MAX_SIGNAL)
+    require_range("`rows`", message.rows, 1, MAX_ROWS)
     design = Design(message.design, message.dim, message.correlation, message.degrees)
     return SyntheticShard(design, message.signal, message.theta_seed, message.rows_seed, message.rows)

@@ -5,13 +5,15 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 from bitlogit import randomness
-from bitlogit.designs import Design
+from bitlogit.data.designs import Design
+from bitlogit.data.synthetic import Experiment
+from bitlogit.engine.job import Job
 from bitlogit.errors import BitlogitError
-from bitlogit.job import Experiment, Job, Options
+from bitlogit.schemes.options import Options
 from bitlogit_coordinator.coordinator import Coordinator, Hosting
 from bitlogit_coordinator.folder import open_journal
 from bitlogit_coordinator.journal import Journal
-from bitlogit_coordinator.live import Patience
+from bitlogit_coordinator.live import WaitLimits
 from bitlogit_coordinator.settings import Settings
 from bitlogit_node.node import Node, NodeSettings
 from bitlogit_proto import exchange_pb2 as wire
@@ -54,10 +56,10 @@ def serving(folder, job, workers=1, deadline=30, min_workers=None, hosting=None)
         try:
             yield (
                 coordinator,
-                pool.submit(coordinator.conduct, Patience(deadline, min_workers or workers), None),
+                pool.submit(coordinator.run, WaitLimits(deadline, min_workers or workers), None),
             )
         finally:
-            coordinator.board.fail(BitlogitError("The test is over."))
+            coordinator.dispatcher.fail(BitlogitError("The test is over."))
 
 
 def run_node(folder, **settings):

@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 
 from bitlogit.errors import BitlogitError
+from bitlogit.journal.log import RecordFile
 from bitlogit_coordinator.audit import audit
 from bitlogit_coordinator.replay import agree
 from bitlogit_coordinator.settings import file_digest
 from bitlogit_proto import journal_pb2 as stored
-from bitlogit_proto.records import RecordFile
 from network.support import experiment, last_line, run_node, serving
 
 

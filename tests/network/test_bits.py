@@ -7,12 +7,12 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from bitlogit.conduct import conduct
-from bitlogit.job import Job
-from bitlogit.packing import unpack
-from bitlogit.responder import Responder
-from bitlogit.simulator import LocalLink, simulate
-from bitlogit.tables.shard import FileShard
+from bitlogit.data.shard import FileShard
+from bitlogit.engine.job import Job
+from bitlogit.engine.local import LocalTransport, simulate
+from bitlogit.engine.responder import Responder
+from bitlogit.engine.run import run_job
+from bitlogit.protocol.packing import unpack
 from network.support import recorded
 
 
@@ -52,8 +52,8 @@ def test_network_and_simulator_agree_under_every_budget(bitlogit, options):
 
 def test_a_fit_is_the_same_in_process_whatever_the_order_of_files(bitlogit, sites):
     result = finished(bitlogit("fit", *reversed(sites), "--label", "y", "--json"))
-    link = LocalLink({path.stem: FileShard(path) for path in sites})
-    assert result["coefficients"] == conduct(Job.from_json(result["job"]), link)["coefficients"]
+    transport = LocalTransport({path.stem: FileShard(path) for path in sites})
+    assert result["coefficients"] == run_job(Job.from_json(result["job"]), transport)["coefficients"]
 
 
 def test_changing_one_row_changes_only_its_own_bits(bitlogit, sites, tmp_path):

@@ -10,10 +10,10 @@ import psutil
 import pytest
 
 from benchmarks.cluster import BITLOGIT
+from bitlogit.data.site_names import name_files
+from bitlogit.engine.job import Job
+from bitlogit.engine.local import simulate
 from bitlogit.errors import InputError
-from bitlogit.job import Job
-from bitlogit.naming import name_files
-from bitlogit.simulator import simulate
 from bitlogit_cli.main import main
 from bitlogit_cli.terminal import print_table
 from network.support import last_line, until

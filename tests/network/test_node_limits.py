@@ -7,13 +7,12 @@ import grpc
 import pytest
 
 from bitlogit.errors import BitlogitError, InputError, ProtocolError
-from bitlogit.synthetic import assign_shards
 from bitlogit_node.conversation import Limits
 from bitlogit_proto import exchange_pb2 as wire
+from bitlogit_proto.channels import ADMITTED, METHOD, SERVICE
 from bitlogit_proto.invite import Invite
 from bitlogit_proto.messages import encode_shard
 from bitlogit_proto.state import StateWriter, encode_state
-from bitlogit_proto.transport import ADMITTED, METHOD, SERVICE
 from network.support import experiment, recorded, run_node, serving
 
 
@@ -42,7 +41,7 @@ def greedy(folder, *asks):
 
     def exchange(messages, context):
         context.send_initial_metadata((ADMITTED,))
-        welcome = wire.Welcome(name="n", shard=encode_shard(assign_shards(experiment().data, 0)[0]))
+        welcome = wire.Welcome(name="n", shard=encode_shard(experiment().data.drawn_shards(0)[0]))
         replies = [wire.Downlink(welcome=welcome), *asks]
         for reply in replies:
             if reply.HasField("ask"):
@@ -86,7 +85,7 @@ def test_max_uplink_holds_over_restarts(tmp_path, state):
             try:
                 run_node(tmp_path, limits=Limits(max_uplink=limit))
             except InputError as error:
-                assert "--max-uplink of 700" in str(error)
+                assert "`max_uplink` of 700" in str(error)
             else:
                 assert restart < 2
         sent += received
@@ -100,7 +99,7 @@ def test_max_uplink_holds_over_restarts(tmp_path, state):
     [
         (ask(b"", 0, 10, scheme="os:system"), "No scheme named"),
         (ask(b"", 0, 10**9), "were asked for"),
-        (ask(b"", 0, 1, scheme="pooled", kind="sums"), "--min-rows"),
+        (ask(b"", 0, 1, scheme="pooled", kind="sums"), "`min_rows`"),
         (ask(b"", 0, 100, scheme="pooled", kind="sums"), "pooled|request"),
         (ask(b"\xff", 0, 10), "well-formed"),
     ],

@@ -6,10 +6,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from bitlogit.engine.local import simulate
+from bitlogit.engine.responder import Responder
 from bitlogit.errors import BitlogitError, InputError, ProtocolError
-from bitlogit.responder import Responder
-from bitlogit.simulator import simulate
-from bitlogit.synthetic import assign_shards
 from bitlogit_node.connection import WrongToken, connect
 from bitlogit_proto import exchange_pb2 as wire
 from bitlogit_proto.messages import decode_request, encode_frame
@@ -98,7 +97,7 @@ def test_a_repeat_counts_once_and_a_differing_one_is_refused(tmp_path):
             asked(second, identity=b"somebody")
             message = first.receive()
             request = decode_request(message.ask.terms, [message.ask.span], StateReader().read(message.state))
-            (frame,) = Responder(assign_shards(job.data, job.seed)[0]).answer(request, 0)
+            (frame,) = Responder(job.data.drawn_shards(job.seed)[0]).answer(request, 0)
             send(first, encode_frame(1, frame))
             send(first, encode_frame(1, frame))
             assert first.receive().receipt == wire.Receipt(round=1, index=0)

@@ -11,8 +11,8 @@ from pathlib import Path
 import pytest
 
 from benchmarks.cluster import BITLOGIT
-from bitlogit.job import Job
-from bitlogit.simulator import simulate
+from bitlogit.engine.job import Job
+from bitlogit.engine.local import simulate
 from bitlogit_proto.invite import Invite
 from network.support import last_line, until
 

@@ -9,14 +9,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from bitlogit.errors import BitlogitError, InputError, ProtocolError
-from bitlogit.packing import from_bits, pack, to_bits, unpack
 from bitlogit.protocol import Budget, Frame, Kind, Request
-from bitlogit_coordinator.line import Line, Round
+from bitlogit.protocol.packing import from_bits, pack, to_bits, unpack
+from bitlogit_coordinator.outbox import Outbox, Round
 from bitlogit_proto import exchange_pb2 as wire
+from bitlogit_proto.channels import PIECE_BYTES
 from bitlogit_proto.invite import Invite
 from bitlogit_proto.messages import decode_frame, decode_request, decode_shard, encode_frame
 from bitlogit_proto.state import StateReader, StateWriter, encode_state
-from bitlogit_proto.transport import PIECE_BYTES
 
 seeded = settings(derandomize=True, deadline=None, database=None)
 
@@ -45,7 +45,7 @@ def test_a_value_is_sent_again_only_when_it_changes():
 
 
 def test_a_large_matrix_travels_in_pieces():
-    state, line = {"w": np.random.default_rng(0).random((700, 700))}, Line()
+    state, line = {"w": np.random.default_rng(0).random((700, 700))}, Outbox()
     request = Request("any", Budget(Kind.SUMS), {0: range(5), 1: range(7)}, 0, state)
     line.ask(Round(1, request, encode_state(state)), site=1, first_frame=0)
     line.close()

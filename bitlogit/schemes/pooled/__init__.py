@@ -3,17 +3,17 @@
 import numpy as np
 
 from bitlogit.arrays import Floats
-from bitlogit.designs import Design
-from bitlogit.job import Options
-from bitlogit.population import Population
-from bitlogit.schemes.base import Scheme
+from bitlogit.data.designs import Design
+from bitlogit.data.population import Population
+from bitlogit.schemes.options import Options
 from bitlogit.schemes.pooled.estimator import estimate
 from bitlogit.schemes.pooled.sums import summarise
+from bitlogit.schemes.scheme import Scheme
 
 
 def predict(options: Options, design: Design, theta: Floats, rows: int) -> Floats:
-    """The inverse of the Fisher information, or with --l2 a sandwich and the square of the bias."""
-    information = rows * Population(design, theta).curvature(theta)
+    """The inverse of the Fisher information, or with `l2` a sandwich and the square of the bias."""
+    information = rows * Population(design, theta).hessian(theta)
     inverse = np.linalg.inv(information + options.l2 * np.eye(design.dim))
     bias = options.l2 * inverse @ theta
     error: Floats = inverse @ information @ inverse + np.outer(bias, bias)

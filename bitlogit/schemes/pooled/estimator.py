@@ -6,12 +6,13 @@ import math
 import numpy as np
 
 from bitlogit.arrays import Floats
-from bitlogit.schemes.base import Fit, Task
-from bitlogit.schemes.curvature import mean_curvature, prefix_spans
+from bitlogit.schemes.fit import Fit
+from bitlogit.schemes.hessian import mean_hessian, prefix_spans
 from bitlogit.schemes.pooled.search import LAST_STEP, ROUGH, Search
 from bitlogit.schemes.pooled.separation import Separation
 from bitlogit.schemes.pooled.sums import Objective, SiteLostError
 from bitlogit.schemes.redundancy import FirstLook, cheap_rows, first_look
+from bitlogit.schemes.task import Task
 
 MOST_ROUNDS = 150
 WARM_ROUNDS = 15
@@ -32,8 +33,8 @@ def _estimate(task: Task) -> Fit:
     look = first_look(task, ROUGH)
     rows = task.sites
     objective = Objective(task, {site: range(count) for site, count in rows.items()}, task.columns.penalty)
-    theta, curvature, error = _warm_start(task, look, objective.rows)
-    search = Search(objective, theta, curvature * objective.rows, look.redundant, error)
+    theta, hessian, error = _warm_start(task, look, objective.rows)
+    search = Search(objective, theta, hessian * objective.rows, look.redundant, error)
     farthest, done = search.decrement, 0.0
     while not search.settled and search.rounds < MOST_ROUNDS:
         if search.here.loss < ALL_RIGHT_LOSS and not objective.penalty.any():
@@ -43,7 +44,7 @@ def _estimate(task: Task) -> Fit:
         done = 1.0 if search.settled else max(done, 0.9 * (1 - left))
         task.report(search.theta, done)
     if not search.settled:
-        failure = f"The fit didn't settle in {MOST_ROUNDS} rounds. Look for extreme values, or pass --l2."
+        failure = f"The fit didn't settle in {MOST_ROUNDS} rounds. Look for extreme values, or pass `l2`."
         return Fit(search.theta, rows, redundant=look.redundant, failure=failure)
     if search.null:
         return _separated(task, search, Separation.of_some_rows(search.theta, search.null))
@@ -51,26 +52,26 @@ def _estimate(task: Task) -> Fit:
 
 
 def _warm_start(task: Task, look: FirstLook, rows: int) -> tuple[Floats, Floats, float]:
-    """θ, the mean curvature there, and its rough distance from the optimum in standard errors.
+    """θ, the mean Hessian there, and its rough distance from the optimum in standard errors.
 
     A large table's first steps are taken on a prefix of its rows.
     """
     theta, spans = np.zeros(task.dim), prefix_spans(task.sites, cheap_rows(task.dim))
     share = sum(map(len, spans.values())) / rows
     if share == 1:
-        return theta, look.curvature, 0.1 * math.sqrt(rows)
+        return theta, look.hessian, 0.1 * math.sqrt(rows)
     prefix = Objective(task, spans, share * task.columns.penalty + WARM_PRIOR)
-    search = Search(prefix, theta, look.curvature * prefix.rows, look.redundant, 0.1 * math.sqrt(prefix.rows))
+    search = Search(prefix, theta, look.hessian * prefix.rows, look.redundant, 0.1 * math.sqrt(prefix.rows))
     # The prefix's optimum is √dim of its standard errors from the whole table's, so nearer is no better.
     while search.decrement > math.sqrt(task.dim) and search.rounds < WARM_ROUNDS:
         search.advance(to_finish=False)
     theta = search.theta + search.next_step()
-    curvature, answered = mean_curvature(task, search.query(theta, WARM_PRECISION), spans)
+    hessian, answered = mean_hessian(task, search.query(theta, WARM_PRECISION), spans)
     prefix.require_all(answered)
-    # The prefix may lack a rare level. The prior's curvature keeps every column in play.
+    # The prefix may lack a rare level. The prior's Hessian keeps every column in play.
     return (
         theta,
-        curvature + WARM_PRIOR / rows * np.eye(task.dim),
+        hessian + WARM_PRIOR / rows * np.eye(task.dim),
         math.sqrt(task.dim / share) / 100,
     )
 

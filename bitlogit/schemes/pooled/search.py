@@ -1,9 +1,9 @@
 """Minimise the pooled loss in few rounds and few bytes: a quasi-Newton method in a trust region.
 
-The search starts thrifty: gradients rounded to what the next step needs, and rough curvature only when
+The search starts thrifty: gradients rounded to what the next step needs, and rough Hessian only when
 progress slows. If the loss proves nearly flat, it turns careful: Newton's method on exact gradients.
 
-It ends on a proof. When a Newton step from fine curvature shifts no row's logit by over MOST_DRIFT, no row's
+It ends on a proof. When a Newton step from fine Hessian shifts no row's logit by over MOST_DRIFT, no row's
 weight changes by more than that share. The optimum then exists, and the standard errors hold there.
 """
 
@@ -12,26 +12,26 @@ import math
 import numpy as np
 
 from bitlogit.arrays import Floats
-from bitlogit.schemes.curvature import LEAST_RIDGE, Query, harmless_ridge
+from bitlogit.schemes.hessian import LEAST_RIDGE, Query, harmless_ridge
 from bitlogit.schemes.pooled.quadratic import Quadratic
 from bitlogit.schemes.pooled.sums import LOSS_PRECISION, Objective, Sums
 from bitlogit.schemes.redundancy import SPANNED, null_directions
 
 ROUGH = 0.15
-"""Precision of the curvature that guides steps."""
+"""Precision of the Hessian that guides steps."""
 FINE = 0.003
-"""Precision of the curvature that gives the standard errors, whose own noise is at most half of this."""
+"""Precision of the Hessian that gives the standard errors, whose own noise is at most half of this."""
 MOST_DRIFT = 0.009
 LAST_STEP = 0.15
-"""In standard errors. Fine curvature and drift put an error of about 1% in a step, so this one is safe."""
+"""In standard errors. Fine Hessian and drift put an error of about 1% in a step, so this one is safe."""
 LEAST_NOISE = 0.002
 """What rounding the last gradient may add to a logit. A coefficient gets half that in standard errors."""
 SLOW = 0.4
-"""A step that leaves more than this share of the decrement calls for new curvature."""
+"""A step that leaves more than this share of the decrement calls for new Hessian."""
 FIRST_STRETCH = 1.5
 """Curvature is greatest at θ = 0, so the first Newton step falls short, and any stretch under 2 descends."""
 FALLING_ROUNDS = 5
-"""In these first rounds, curvature falls in every direction as the logits spread."""
+"""In these first rounds, Hessian falls in every direction as the logits spread."""
 REACH = 3.0
 """A coefficient may move by this much, plus its own size, in one step."""
 CREEP = 0.5
@@ -39,7 +39,7 @@ CREEP = 0.5
 LEAP_AFTER, LEAP = 4, 20.0
 """After so many careful steps along a tail, one long step saves about that many rounds."""
 LEVEL_SLOPE = 1e-4
-"""A row that is certain and wrong has no curvature either, but it has a slope of about 1."""
+"""A row that is certain and wrong has no Hessian either, but it has a slope of about 1."""
 LEVEL_ROUNDS = 12
 """A separated row at the edge of certainty may flicker across it, and never let the logits rest."""
 THRIFTY_ROUNDS = 30
@@ -49,15 +49,15 @@ IGNORED = 1e12
 
 class Search:
     def __init__(
-        self, objective: Objective, theta: Floats, curvature: Floats, redundant: tuple[int, ...], error: float
+        self, objective: Objective, theta: Floats, hessian: Floats, redundant: tuple[int, ...], error: float
     ) -> None:
-        """`curvature` is a guess, and so is `error`, the decrement that the first step will leave."""
+        """`Hessian` is a guess, and so is `error`, the decrement that the first step will leave."""
         self.objective, self.theta, self.redundant = objective, theta, redundant
-        self.model = Quadratic(curvature + np.diag(objective.penalty), redundant)
+        self.model = Quadratic(hessian + np.diag(objective.penalty), redundant)
         self.null: dict[int, Floats] = {}  # directions that no uncertain row varies in, by frozen column
         self.rounds, self.settled, self._careful = 0, False, False
-        self._age = 0  # rounds since curvature was sent
-        self._drift = math.inf  # the most that a logit has moved since fine curvature was sent
+        self._age = 0  # rounds since Hessian was sent
+        self._drift = math.inf  # the most that a logit has moved since fine Hessian was sent
         self._shift = math.inf  # the most that the next Newton step is expected to move one
         self._from_zero = not theta.any()
         self._ratio = 0.1 if self._from_zero else 0.01  # of the decrement to the one before
@@ -70,7 +70,7 @@ class Search:
         return self.model.decrement(self.here.gradient)
 
     def next_step(self) -> Floats:
-        # Rough curvature blurs a long step by many standard errors, which would throw rare levels far off.
+        # Rough Hessian blurs a long step by many standard errors, which would throw rare levels far off.
         blur = ROUGH * self.decrement if self._falling else 0
         return self.model.step(self.here.gradient, self._radius, blur**2)
 
@@ -104,7 +104,7 @@ class Search:
         if self._drift > MOST_DRIFT or self.decrement > LAST_STEP or hopeless:
             return False
         undamped = np.array_equal(step, -self.model.inverse @ self.here.gradient)
-        used = self.here.resolution  # chosen before the fine curvature was known
+        used = self.here.resolution  # chosen before the fine Hessian was known
         return undamped and (used is None or bool(np.all(used <= 2 * self._resolution(0))))
 
     def _try_last(self, step: Floats) -> None:
@@ -112,7 +112,7 @@ class Search:
         shift = self.objective.shift(self.query(self.theta + step), step)
         if self._drift + shift <= MOST_DRIFT:
             self.theta, self.settled = self.theta + step, True
-        else:  # the curvature is fresh, so what the step leaves is of the second order
+        else:  # the Hessian is fresh, so what the step leaves is of the second order
             self._drift, self._shift, self._ratio = math.inf, shift, min(shift, 1)
             self._careful |= shift > CREEP
 
@@ -122,8 +122,8 @@ class Search:
         near = self._shift * self._ratio < 0.4 * MOST_DRIFT or self.decrement < 2 * MOST_DRIFT
         if to_finish and near and self._drift > MOST_DRIFT:
             return FINE
-        patience = 2 if self.decrement > 1 else 4  # near the end, fine curvature is due soon anyway
-        return ROUGH if self._ratio > SLOW and self._age >= patience else None
+        waiting = 2 if self.decrement > 1 else 4  # near the end, fine Hessian is due soon anyway
+        return ROUGH if self._ratio > SLOW and self._age >= waiting else None
 
     def _try(self, step: Floats, precision: float | None) -> None:
         before, stretch, self._stretch = self.decrement, self._stretch, 1.0
@@ -146,29 +146,29 @@ class Search:
 
     def _accept(self, step: Floats, there: Sums, precision: float | None) -> None:
         self._drift += there.shift
-        if there.curvature is not None:
+        if there.hessian is not None:
             self._age, self._drift = 0, 0.0 if precision == FINE else math.inf
-            self._adopt(there.curvature, there.gradient)
+            self._adopt(there.hessian, there.gradient)
         elif self._drift > MOST_DRIFT:
             self.model.learn(step, there.gradient - self.here.gradient, rescale=self._falling)
         self.theta, self.here = self.theta + step, there
 
-    def _adopt(self, curvature: Floats, gradient: Floats) -> None:
-        curvature[self.redundant, :] = curvature[:, self.redundant] = 0
-        self._careful |= bool(np.count_nonzero(np.diag(curvature) == 0) > len(self.redundant))
+    def _adopt(self, hessian: Floats, gradient: Floats) -> None:
+        hessian[self.redundant, :] = hessian[:, self.redundant] = 0
+        self._careful |= bool(np.count_nonzero(np.diag(hessian) == 0) > len(self.redundant))
         if self._careful:
             self.null = {
                 column: direction
-                for column, direction in null_directions(curvature, SPANNED / 10).items()
+                for column, direction in null_directions(hessian, SPANNED / 10).items()
                 if column not in self.redundant and abs(gradient @ direction) < LEVEL_SLOPE
             }
-        self.model = Quadratic(curvature, [*self.redundant, *self.null])
+        self.model = Quadratic(hessian, [*self.redundant, *self.null])
 
     def _ask(self, step: Floats, precision: float | None, error: float) -> Sums:
         self.rounds, self._age = self.rounds + 1, self._age + 1
         resolution = None if self._careful else self._resolution(error)
         query = self.query(self.theta + step, precision or ROUGH)
-        return self.objective.sums(query, step, resolution, with_curvature=precision is not None)
+        return self.objective.sums(query, step, resolution, with_hessian=precision is not None)
 
     def _resolution(self, error: float) -> Floats:
         """Steps for a site's gradient whose noise is a tenth of `error`, the decrement that is expected."""

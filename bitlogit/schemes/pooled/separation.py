@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from bitlogit.arrays import Floats
-from bitlogit.schemes.base import Columns
+from bitlogit.data.source import Columns
 
 SHOWN_COEFFICIENT = 15.0
 """The result holds a point this far along the direction: the limit itself is infinite."""
@@ -51,7 +51,7 @@ class Separation:
         if len(names) > MOST_NAMES:
             listed += f" and {len(names) - MOST_NAMES} more"
         kind, rows = ("Complete", "every row") if self.complete else ("Quasi-complete", "some rows")
-        remedy = "Pass a larger --l2" if columns.penalty.any() else "Pass --l2 (try --l2 1)"
+        remedy = "Pass a larger `l2`" if columns.penalty.any() else "Pass `l2` (try `l2=1`)"
         return (
             f"{kind} separation by {listed}: the label of {rows} is predicted perfectly, so the data "
             f"can't bound the estimates. {remedy}, or leave out those columns or rows."

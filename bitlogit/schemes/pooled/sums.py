@@ -7,12 +7,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from bitlogit.arrays import Floats
-from bitlogit.entropy import Reader, encode, encode_exact, encode_positive
 from bitlogit.errors import ProtocolError
 from bitlogit.protocol import Block, Kind, Request, State
-from bitlogit.schemes import curvature
-from bitlogit.schemes.base import Spans, Task
-from bitlogit.schemes.curvature import CERTAIN_LOGIT, Answer, CurvatureSum, Query, ask_curvature, ask_sites
+from bitlogit.quantisers.entropy import Reader, encode, encode_exact, encode_positive
+from bitlogit.schemes import hessian as hessian
+from bitlogit.schemes.hessian import CERTAIN_LOGIT, Answer, HessianSum, Query, ask_hessian, ask_sites
+from bitlogit.schemes.task import Spans, Task
 
 LOSS_PRECISION = 1e-6
 """Relative. It is about what float32 rows allow."""
@@ -32,7 +32,7 @@ class Sums:
     gradient: Floats  # (dim,)
     resolution: Floats | None  # (dim,): of each site's gradient; None if it is exact
     shift: float  # the most that the step to θ moved the logit of a row that isn't certain at both ends
-    curvature: Floats | None  # (dim, dim)
+    hessian: Floats | None  # (dim, dim)
 
 
 @dataclass(frozen=True)
@@ -54,9 +54,9 @@ class Objective:
         largest[[column for factor in self.task.columns.factors for column in factor]] = 1
         return largest
 
-    def sums(self, query: Query, step: Floats, resolution: Floats | None, with_curvature: bool) -> Sums:
+    def sums(self, query: Query, step: Floats, resolution: Floats | None, with_hessian: bool) -> Sums:
         """`step` led to the query's θ. A site rounds its gradient to `resolution`, or sends it exactly."""
-        theta, state = query.theta, _state(step, "curvature" if with_curvature else "gradient")
+        theta, state = query.theta, _state(step, "hessian" if with_hessian else "gradient")
         if resolution is not None:
             state["resolution"] = resolution = resolution.astype(np.float32)
 
@@ -65,8 +65,8 @@ class Objective:
             return shift, loss, reader.read_exact(dim) if resolution is None else reader.read(dim, resolution)
 
         total = None
-        if with_curvature:
-            total, answers = ask_curvature(self.task, query, self.spans, state, read, Kind.SUMS)
+        if with_hessian:
+            total, answers = ask_hessian(self.task, query, self.spans, state, read, Kind.SUMS)
             total += np.diag(self.penalty)
         else:
             answers = self._ask(query, state, read)
@@ -93,14 +93,14 @@ class Objective:
 def summarise(request: Request, blocks: Iterator[Block]) -> bytes:
     """The site's half. A row that is predicted rightly and with certainty counts for nothing."""
     if request.budget.kind is Kind.SUMMARY:
-        return curvature.summarise(request, blocks)
-    total = CurvatureSum(request)
+        return hessian.summarise(request, blocks)
+    total = HessianSum(request)
     dtype = total.query.dtype
     theta = total.query.theta.astype(dtype)
     wanted, step, resolution = _read_state(request.state, theta)
     loss, gradient, shift = 0.0, np.zeros(len(theta)), LEAST_SHIFT
     for block in blocks:
-        curvature.require_width(block, len(theta))
+        hessian.require_width(block, len(theta))
         features, signs = block.features.astype(dtype, copy=False), 2 * block.labels - 1
         margins, gains = signs * (features @ theta), signs * (features @ step)
         uncertain, wrong = margins < CERTAIN_LOGIT, margins < 0
@@ -110,13 +110,13 @@ def summarise(request: Request, blocks: Iterator[Block]) -> bytes:
         odds = np.exp(-np.minimum(np.abs(margins), CERTAIN_LOGIT)) * uncertain
         loss += float((np.log1p(odds) - np.minimum(margins, 0)).sum(dtype=np.float64))
         gradient -= (signs * np.maximum(odds, wrong) / (1 + odds)) @ features
-        if wanted == "curvature":
+        if wanted == "hessian":
             total.add(block, odds / (1 + odds) ** 2)
     answer = encode_positive(shift * math.exp(SHIFT_PRECISION / 2), SHIFT_PRECISION)  # never rounded down
     if wanted != "shift":
         answer += encode_positive(loss, LOSS_PRECISION)
         answer += encode_exact(gradient) if resolution is None else encode(gradient, resolution)
-    return total.encode() + answer if wanted == "curvature" else answer
+    return total.encode() + answer if wanted == "hessian" else answer
 
 
 def _read_shift(reader: Reader) -> float:
@@ -130,6 +130,6 @@ def _state(step: Floats, wanted: str) -> dict[str, object]:
 def _read_state(state: State, theta: Floats) -> tuple[str, Floats, Floats | None]:
     wanted, step, resolution = str(state.get("wanted")), state.get("step", 0), state.get("resolution")
     shapes = {theta.shape, np.shape(step), np.shape(step if resolution is None else resolution)}
-    if len(shapes) > 1 or wanted not in ("shift", "gradient", "curvature"):
+    if len(shapes) > 1 or wanted not in ("shift", "gradient", "hessian"):
         raise ProtocolError("The coordinator's request for sums is malformed.")
     return wanted, step.astype(theta.dtype), resolution

@@ -3,7 +3,7 @@
 Between rounds the coordinator takes a Newton step. docs/score.md gives the method.
 """
 
-from bitlogit.schemes.base import Scheme
+from bitlogit.schemes.scheme import Scheme
 from bitlogit.schemes.score.estimator import estimate
 from bitlogit.schemes.score.messages import encoder
 from bitlogit.schemes.score.prediction import predict

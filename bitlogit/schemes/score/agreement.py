@@ -1,6 +1,6 @@
 """Whether the messages bear out the law of X that the coordinator used. If they don't, the answer is wrong.
 
-Too little curvature at the sites makes the estimate creep, and shows as a direction with too little energy.
+Too little Hessian at the sites makes the estimate creep, and shows as a direction with too little energy.
 Too much makes it swing, and shows as rounds that contradict each other.
 """
 
@@ -11,15 +11,16 @@ from dataclasses import replace
 import numpy as np
 
 from bitlogit.arrays import Floats
-from bitlogit.schemes.base import Fit, Task
+from bitlogit.schemes.fit import Fit
 from bitlogit.schemes.score.evidence import Round
 from bitlogit.schemes.score.knowledge import DesignKnowledge, ReferenceKnowledge
 from bitlogit.schemes.score.shapes import level_markers
 from bitlogit.schemes.score.verdict import listed, widened
+from bitlogit.schemes.task import Task
 
 LEAST_SHARE = 0.2
-"""Of the reference's curvature in any direction. Below a half the error no longer falls as 1/n, but energy
-stands for curvature only as far as the model is true, and on real tables it can be three times less."""
+"""Of the reference's Hessian in any direction. Below a half the error no longer falls as 1/n, but energy
+stands for Hessian only as far as the model is true, and on real tables it can be three times less."""
 ALLOWED_ROWS = 8.0
 """Curvature added to both sides for each level, since a rare one may by chance have had no surprising row."""
 MOST_DISCORD = 3.0

@@ -12,11 +12,11 @@ import numpy as np
 
 from bitlogit.arrays import Floats
 from bitlogit.errors import BitlogitError
-from bitlogit.job import MAX_SIGNAL
 from bitlogit.protocol import Kind
+from bitlogit.protocol.limits import MAX_SIGNAL
 from bitlogit.quantisers import DEFAULT_QUANTISER
 from bitlogit.quantisers.spherical import typical_energy
-from bitlogit.schemes.base import Fit, Task
+from bitlogit.schemes.fit import Fit
 from bitlogit.schemes.score.agreement import design_trouble, hold_to_reference
 from bitlogit.schemes.score.evidence import Round, Scales
 from bitlogit.schemes.score.knowledge import DesignKnowledge, Knowledge, Question, ReferenceKnowledge
@@ -29,11 +29,12 @@ from bitlogit.schemes.score.schedule import deal_rounds
 from bitlogit.schemes.score.site_knowledge import SiteKnowledge
 from bitlogit.schemes.score.verdict import judge
 from bitlogit.schemes.score.whitening import Whitening
+from bitlogit.schemes.task import Task
 
 ROUGH, FINE = 0.1, 0.02
-"""The curvature's precision, during the rounds and for the standard errors."""
+"""The Hessian's precision, during the rounds and for the standard errors."""
 STALE_DURING, STALE_AT_END = 0.45, 0.1
-"""The curvature is measured anew once the logits have moved this far from where it was measured."""
+"""The Hessian is measured anew once the logits have moved this far from where it was measured."""
 LAST_STEPS = 20
 HOPELESS_LOGIT_VARIANCE = 100.0
 LEAST_MESSAGES = 15
@@ -127,7 +128,7 @@ class _Search:
         )
         if isinstance(knowledge, ReferenceKnowledge):
             fit = hold_to_reference(self.task, fit, knowledge, self.rounds)
-        fit = judge(self.task, fit, knowledge, self._full(self.curvature), trouble)
+        fit = judge(self.task, fit, knowledge, self._full(self.hessian), trouble)
         if fit.failure:  # the last steps may have run off; the interim estimate was held in by its prior
             fit = replace(fit, theta=interim)
         self.task.report(fit.theta, 1.0)
@@ -139,8 +140,8 @@ class _Search:
             self._measure(FINE if not number or self._stale(STALE_AT_END) else None)
             step = self._step(self._pull() * self.prior)
             # A step leaves an error of a few hundredths of itself, which must be small beside the noise.
-            size = float(step @ self.curvature @ step) * self._weighted_rows() / len(step)
-            moved = self.moves.logit_change(self.theta - step, self.theta, self.curvature)
+            size = float(step @ self.hessian @ step) * self._weighted_rows() / len(step)
+            moved = self.moves.logit_change(self.theta - step, self.theta, self.hessian)
             if not self.swung and moved < STALE_AT_END and size < 10 * max(self.inflation - 1, 1e-5):
                 return True
             if number >= 2 and (self._covariances()[0] * self.gram).sum() > HOPELESS_LOGIT_VARIANCE:
@@ -148,7 +149,7 @@ class _Search:
         return False
 
     def _measure(self, precision: float | None) -> None:
-        """Weigh the rounds anew, and measure the drift at θ, with the curvature if a precision is given."""
+        """Weigh the rounds anew, and measure the drift at θ, with the Hessian if a precision is given."""
         inflations = np.array([self.scales.inflation(round_) for round_ in self.rounds])
         rows = np.array([round_.rows for round_ in self.rounds])
         self.inflation = float(max(rows.sum(), 1) / max(rows @ (1 / inflations), 1e-9))
@@ -167,24 +168,24 @@ class _Search:
                 precision,
                 tolerance,
             )
-            drift, curvature = self.knowledge.measure(question)
+            drift, hessian = self.knowledge.measure(question)
             if self.sites == self.task.sites:
                 break
         self.gradient = drift[self.kept] + self.weights @ [round_.score for round_ in self.rounds]
-        if curvature is not None:
-            self._adopt(curvature[self.square])
+        if hessian is not None:
+            self._adopt(hessian[self.square])
 
-    def _adopt(self, curvature: Floats) -> None:
+    def _adopt(self, hessian: Floats) -> None:
         self.swung = self.moves.swings_outliers(self.measured_at, self.theta)
-        self.curvature, self.measured_at = curvature, self.theta
-        self.mean_curvature = float(np.trace(curvature) / np.trace(self.gram))
+        self.hessian, self.measured_at = hessian, self.theta
+        self.mean_hessian = float(np.trace(hessian) / np.trace(self.gram))
         # Rows that look certain under a rough θ may not be; and the prior is information too.
         doubt = min(self.inflation * len(self.kept) / max(self._weighted_rows(), 1), 1)
         prior = self._pull() * self.prior + np.diag(self.task.columns.penalty[self.kept])
-        floor = (1e-6 + 0.1 * doubt) * self.mean_curvature * self.gram + prior / self.ends[-1].sum()
+        floor = (1e-6 + 0.1 * doubt) * self.mean_hessian * self.gram + prior / self.ends[-1].sum()
         named = self.naming.columns if self.naming else []
-        self.whitening = Whitening.of(curvature, floor, self.kept, self.task.dim, named)
-        self.scales = Scales(curvature, self.whitening.matrix[self.kept], self.knowledge.own_rows)
+        self.whitening = Whitening.of(hessian, floor, self.kept, self.task.dim, named)
+        self.scales = Scales(hessian, self.whitening.matrix[self.kept], self.knowledge.own_rows)
 
     def _recipe(self, share: float) -> Recipe:
         """For a round with this share of all the rows."""
@@ -194,7 +195,7 @@ class _Search:
         weightings = []
         if whitening.named < len(self.kept):
             weightings = self.knowledge.weightings(self._full(self.theta), whitening)
-        return self.writer.write(whitening, weightings, self.excess, self.mean_curvature, share)
+        return self.writer.write(whitening, weightings, self.excess, self.mean_hessian, share)
 
     def _learn_excess(self, round_: Round) -> None:
         """Scores are longer than the model foresees where it is wrong, which no label-free summary shows."""
@@ -204,7 +205,7 @@ class _Search:
         self.excess = max(self.excess ** (1 - trust) * heard**trust, 1)
 
     def _step(self, prior: Floats) -> Floats:
-        information, pull = self._weighted_rows() * self.curvature, prior + self._penalty()
+        information, pull = self._weighted_rows() * self.hessian, prior + self._penalty()
         step = self.moves.newton_step(self.theta, information + pull, self.gradient - pull @ self.theta)
         self.latest_step = step = self.moves.damped(step, self.latest_step)
         self.theta = self.theta + step
@@ -215,15 +216,15 @@ class _Search:
         """Of θ about the pooled fit, and of the pooled fit about the truth."""
         rows = np.array([round_.rows for round_ in self.rounds])
         mean_weight, pull = self._weighted_rows() / rows.sum(), self._pull()
-        information = self._weighted_rows() * self.curvature + self._penalty()
+        information = self._weighted_rows() * self.hessian + self._penalty()
         inverse = np.linalg.inv(information + pull * self.prior)
-        uneven = float(rows @ (self.weights - mean_weight) ** 2) * self.curvature
+        uneven = float(rows @ (self.weights - mean_weight) ** 2) * self.hessian
         noise = self.scales.noise(self.rounds, self.weights) + uneven + pull**2 * self.prior
         return inverse @ noise @ inverse, mean_weight * inverse @ information @ inverse
 
     def _stale(self, limit: float) -> bool:
-        """Whether θ has moved so far that the curvature no longer holds, or held only along the way here."""
-        return self.swung or self.moves.logit_change(self.measured_at, self.theta, self.curvature) > limit
+        """Whether θ has moved so far that the Hessian no longer holds, or held only along the way here."""
+        return self.swung or self.moves.logit_change(self.measured_at, self.theta, self.hessian) > limit
 
     def _pull(self) -> float:
         """The prior's weight."""
@@ -233,7 +234,7 @@ class _Search:
         return float(self.weights @ [round_.rows for round_ in self.rounds])
 
     def _penalty(self) -> Floats:
-        """--l2, in step with the rows heard so far."""
+        """`l2`, in step with the rows heard so far."""
         return (
             np.diag(self.task.columns.penalty[self.kept]) * self._weighted_rows() / sum(self.sites.values())
         )

@@ -61,13 +61,13 @@ class Round:
 
 
 class Scales:
-    """Measures the rounds' noise in the metric of one curvature, where a row's own score has variance 1.
+    """Measures the rounds' noise in the metric of one Hessian, where a row's own score has variance 1.
 
     Without `own_rows`, the drift is a population's, so a round at a poor θ is noisier still.
     """
 
-    def __init__(self, curvature: Floats, whitening: Floats, own_rows: bool) -> None:
-        self._curvature, self._whitening, self._own_rows = curvature, whitening, own_rows
+    def __init__(self, hessian: Floats, whitening: Floats, own_rows: bool) -> None:
+        self._hessian, self._whitening, self._own_rows = hessian, whitening, own_rows
         self._costs: dict[Recipe, Floats] = {}
 
     def inflation(self, round_: Round) -> float:
@@ -87,7 +87,7 @@ class Scales:
             variances = weight**2 * round_.rows * self._variances(round_.recipe, round_.surprise())
             totals[round_.recipe] = totals.get(round_.recipe, 0) + variances
         parts = ((recipe.unwhitening * total) @ recipe.unwhitening.T for recipe, total in totals.items())
-        return sum(parts, np.zeros_like(self._curvature))
+        return sum(parts, np.zeros_like(self._hessian))
 
     def _variances(self, recipe: Recipe, surprise: Floats) -> Floats:
         if self._own_rows:

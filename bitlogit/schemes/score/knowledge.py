@@ -12,12 +12,12 @@ from typing import Protocol
 import numpy as np
 
 from bitlogit.arrays import Floats, sigmoid
-from bitlogit.designs import Design
-from bitlogit.population import Population
+from bitlogit.data.designs import Design
+from bitlogit.data.population import Population
 from bitlogit.protocol import cut
 from bitlogit.quantisers.base import row_norms
 from bitlogit.randomness import derive_seed
-from bitlogit.schemes.curvature import logistic_weights
+from bitlogit.schemes.hessian import logistic_weights
 from bitlogit.schemes.redundancy import null_directions
 from bitlogit.schemes.score.evidence import Round
 from bitlogit.schemes.score.messages import row_weights
@@ -27,7 +27,7 @@ from bitlogit.schemes.score.whitening import Whitening
 
 SAMPLE_ROWS = 4096
 INEXACT_SIGNAL = 10
-"""Beyond it, the integrals' error for heavy tails can outweigh the little curvature that is left along θ."""
+"""Beyond it, the integrals' error for heavy tails can outweigh the little Hessian that is left along θ."""
 TEMPERS = (0.0, 0.5, 1.0)
 REFERENCE_MARGIN = 4
 """How far the sites' rows may lie beyond the reference's before they are given less weight."""
@@ -40,7 +40,7 @@ class Question:
     rounds: Sequence[Round]
     weights: Floats  # (rounds,)
     whitening: Whitening  # the latest
-    precision: float | None  # that the curvature needs; None if it isn't wanted
+    precision: float | None  # that the Hessian needs; None if it isn't wanted
     tolerance: float  # the error that the whitened drift may have
 
     @property
@@ -58,7 +58,7 @@ class Knowledge(Protocol):
         """Whether the latest reach holds for this round's rows."""
 
     def measure(self, question: Question) -> tuple[Floats, Floats | None]:
-        """The drift (dim,), and the mean curvature (dim, dim) if it is wanted."""
+        """The drift (dim,), and the mean Hessian (dim, dim) if it is wanted."""
 
     def weightings(self, theta: Floats, whitening: Whitening) -> list[Weighting]: ...
 
@@ -72,15 +72,15 @@ def label_law(chances: Floats, norms: Floats) -> tuple[Floats, Floats, Floats]:
     return lengths, np.append(chances, 1 - chances), np.full(len(lengths), 0.5)
 
 
-def cautious_curvatures(logits: Floats, earlier: Floats) -> Floats:
+def cautious_hessians(logits: Floats, earlier: Floats) -> Floats:
     """p(1 − p), or its mean along the last move for a row whose logit that move carried through zero.
 
     Outlying rows can be saturated at both ends of a step. Newton's method would miss them, and swing on.
     """
-    curvatures, crossed = logistic_weights(logits), np.flatnonzero(logits * earlier < -1)
+    hessians, crossed = logistic_weights(logits), np.flatnonzero(logits * earlier < -1)
     now, then = logits[crossed], earlier[crossed]
-    curvatures[crossed] = np.maximum(curvatures[crossed], (sigmoid(now) - sigmoid(then)) / (now - then))
-    return curvatures
+    hessians[crossed] = np.maximum(hessians[crossed], (sigmoid(now) - sigmoid(then)) / (now - then))
+    return hessians
 
 
 class DesignKnowledge:
@@ -102,11 +102,11 @@ class DesignKnowledge:
         drift = question.weighted_rows @ self.drifts(question.rounds, question.theta)
         if not question.precision:
             return drift, None
-        curvature = Population(self._design, question.theta).curvature(question.theta)
+        hessian = Population(self._design, question.theta).hessian(question.theta)
         if question.theta @ self.gram @ question.theta > INEXACT_SIGNAL**2:
-            values, vectors = np.linalg.eigh(curvature)
-            curvature = (vectors * np.abs(values)) @ vectors.T
-        return drift, curvature
+            values, vectors = np.linalg.eigh(hessian)
+            hessian = (vectors * np.abs(values)) @ vectors.T
+        return drift, hessian
 
     def drifts(self, rounds: Sequence[Round], theta: Floats) -> Floats:
         """(rounds, dim): the mean drift of one of each round's rows."""
@@ -122,13 +122,13 @@ class DesignKnowledge:
         """Here the model is true, so any weights that need no label leave the score's mean zero at θ."""
         features = self._design.draw(theta, SAMPLE_ROWS, self._seed)[0]
         logits, whitened = features @ theta, features @ whitening.matrix
-        chances, norms, curvatures = sigmoid(logits), row_norms(whitened), logistic_weights(logits)
+        chances, norms, hessians = sigmoid(logits), row_norms(whitened), logistic_weights(logits)
         worst = np.maximum(chances, 1 - chances) * norms
         # Weights change the score's slope in θ by one factor along θ, and by another across it.
         along = whitening.inverse @ (theta if theta.any() else np.ones_like(theta))
         along /= np.linalg.norm(along)
         squares = (whitened @ along) ** 2
-        slopes = curvatures * np.stack([squares, np.maximum(norms**2 - squares, 1e-9)])
+        slopes = hessians * np.stack([squares, np.maximum(norms**2 - squares, 1e-9)])
         weightings = []
         for temper in TEMPERS:
             reach = float(worst.max() ** (1 - temper)) * (1 + 0.1 * (1 - temper))
@@ -151,7 +151,7 @@ class ReferenceKnowledge:
     def __init__(self, features: Floats, factors: tuple[range, ...]) -> None:
         self._blocks = [features[span.start : span.stop] for span in cut(range(len(features)), SAMPLE_ROWS)]
         self._rows = len(features)
-        self.gram = 4 * self._curvature(*np.zeros((2, features.shape[1])))
+        self.gram = 4 * self._hessian(*np.zeros((2, features.shape[1])))
         self.shapes = Shapes.of(power_sums(self._blocks) / self._rows, factors)
         self.redundant = tuple(null_directions(self.gram))
 
@@ -160,7 +160,7 @@ class ReferenceKnowledge:
 
     def measure(self, question: Question) -> tuple[Floats, Floats | None]:
         drift = question.weighted_rows @ self.drifts(question.rounds, question.theta)
-        return drift, self._curvature(question.theta, question.earlier) if question.precision else None
+        return drift, self._hessian(question.theta, question.earlier) if question.precision else None
 
     def drifts(self, rounds: Sequence[Round], theta: Floats) -> Floats:
         """(rounds, dim): the mean drift of one of each round's rows."""
@@ -180,8 +180,8 @@ class ReferenceKnowledge:
     def third_moments(self, theta: Floats, contrasts: Floats) -> Floats:
         return third_moments(self._blocks, theta, contrasts) / self._rows
 
-    def _curvature(self, theta: Floats, earlier: Floats) -> Floats:
+    def _hessian(self, theta: Floats, earlier: Floats) -> Floats:
         sums = (
-            (block.T * cautious_curvatures(block @ theta, block @ earlier)) @ block for block in self._blocks
+            (block.T * cautious_hessians(block @ theta, block @ earlier)) @ block for block in self._blocks
         )
         return sum(sums, np.zeros((len(theta), len(theta)))) / self._rows

@@ -15,7 +15,7 @@ from bitlogit.protocol import Block, Budget, Kind, Messages, Request, State
 from bitlogit.quantisers import Code, load_quantiser
 from bitlogit.quantisers.base import row_norms
 from bitlogit.quantisers.sampled import SampledWords
-from bitlogit.schemes.curvature import require_width
+from bitlogit.schemes.hessian import require_width
 from bitlogit.schemes.score.naming import Naming
 from bitlogit.schemes.score.whitening import whitening_matrix
 

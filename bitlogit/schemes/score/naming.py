@@ -13,8 +13,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bitlogit.arrays import Bits, Floats, Integers
-from bitlogit.packing import from_bits, to_bits
 from bitlogit.protocol import State
+from bitlogit.protocol.packing import from_bits, to_bits
 from bitlogit.quantisers.ladder import round_to_table
 from bitlogit.quantisers.spherical import typical_energy
 from bitlogit.randomness import Stream
@@ -105,9 +105,9 @@ def choose_naming(factors: tuple[range, ...], kept: Integers, bits: int) -> Nami
 
 
 @lru_cache(maxsize=256)
-def rounding_inflation(steps: int, mean_curvature: float) -> float:
+def rounding_inflation(steps: int, mean_hessian: float) -> float:
     """E[rounded residual²] / E[residual²], if p has the symmetric Beta law with this mean of p(1 − p)."""
-    shape = 2 * mean_curvature / max(1 - 4 * mean_curvature, 0.01)
+    shape = 2 * mean_hessian / max(1 - 4 * mean_hessian, 0.01)
     residuals = (np.arange(4099) + 0.5) / 4099
     chances = (4 * residuals * (1 - residuals)) ** (shape - 1) * (1 - residuals)
     sizes = _sizes(steps)

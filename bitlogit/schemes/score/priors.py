@@ -3,7 +3,7 @@
 import numpy as np
 
 from bitlogit.arrays import Floats
-from bitlogit.schemes.base import Columns
+from bitlogit.data.source import Columns
 
 LEVEL_SPREAD = 2.5
 """The prior standard deviation of the difference between two levels or a column's two values, in logits."""

@@ -6,11 +6,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from bitlogit.arrays import Floats
-from bitlogit.job import Options
 from bitlogit.protocol import State
 from bitlogit.quantisers import DEFAULT_QUANTISER, NormLaw, load_quantiser
 from bitlogit.quantisers.sampled import plan_words
 from bitlogit.randomness import Stream
+from bitlogit.schemes.options import Options
 from bitlogit.schemes.score.messages import CODE_PREFIX
 from bitlogit.schemes.score.naming import Naming, rounding_inflation
 from bitlogit.schemes.score.whitening import Whitening
@@ -76,7 +76,7 @@ class RecipeWriter:
         whitening: Whitening,
         weightings: list[Weighting],
         excess: float = 1.0,
-        mean_curvature: float = 0.25,
+        mean_hessian: float = 0.25,
         share: float = 1.0,
     ) -> Recipe:
         """For a round with this `share` of the rows. There are no weightings if every coordinate is named."""
@@ -99,7 +99,7 @@ class RecipeWriter:
         if naming:
             state |= naming.state()
             energy[:named] = (
-                signal[:named] * rounding_inflation(naming.steps, mean_curvature) / naming.shares[0]
+                signal[:named] * rounding_inflation(naming.steps, mean_hessian) / naming.shares[0]
             )
             energy[named:] /= naming.shares[1]
             noise = np.maximum(energy - signal, 0)

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bitlogit.arrays import Floats
-from bitlogit.schemes.curvature import logistic_weights
+from bitlogit.schemes.hessian import logistic_weights
 
 TWO_VALUED = 0.9
 """(skewness² + 1) / kurtosis is 1 for a column with two values, and less for any other.
@@ -50,7 +50,7 @@ def level_markers(factors: tuple[range, ...], dim: int) -> Floats:
 
 
 def third_moments(blocks: Iterable[Floats], theta: Floats, contrasts: Floats) -> Floats:
-    """Σ p(1 − p)(1 − 2p)·(x·a)³ for each row a of `contrasts`: how fast the curvature changes along it."""
+    """Σ p(1 − p)(1 − 2p)·(x·a)³ for each row a of `contrasts`: how fast the Hessian changes along it."""
     total = np.zeros(len(contrasts))
     for block in blocks:
         logits, values = block @ theta, block @ contrasts.T

@@ -5,22 +5,22 @@ import math
 import numpy as np
 
 from bitlogit.arrays import Floats, Integers
-from bitlogit.entropy import Reader
 from bitlogit.protocol import BLOCK_ROWS, Kind, State
+from bitlogit.quantisers.entropy import Reader
 from bitlogit.randomness import Shape
-from bitlogit.schemes.base import Spans, Task
-from bitlogit.schemes.curvature import Query, ask_curvature, ask_sites, prefix_spans
+from bitlogit.schemes.hessian import Query, ask_hessian, ask_sites, prefix_spans
 from bitlogit.schemes.redundancy import LEAST_ROWS_PER_COLUMN, cheap_rows, first_look
 from bitlogit.schemes.score.knowledge import Question
 from bitlogit.schemes.score.recipe import Weighting
 from bitlogit.schemes.score.shapes import Shapes
 from bitlogit.schemes.score.site_summary import BIN_NORMS, BINS, Lengths
 from bitlogit.schemes.score.whitening import Whitening
+from bitlogit.schemes.task import Spans, Task
 
 FIRST_PRECISION = 0.05
 POWER_PRECISION = 0.004
 RAREST_ROWS = 200
-"""A large table's curvature comes from a sample with about this many rows of its rarest level."""
+"""A large table's Hessian comes from a sample with about this many rows of its rarest level."""
 LAST_SAMPLE = 8
 """The sample is this many times larger for the standard errors."""
 LOOK_AHEAD = 16
@@ -32,8 +32,8 @@ class SiteKnowledge:
 
     def __init__(self, task: Task) -> None:
         look = first_look(task, FIRST_PRECISION)
-        self.gram, self.redundant = 4 * look.curvature, look.redundant
-        self._task, self._kept, self._curvature = task, look.kept, look.curvature
+        self.gram, self.redundant = 4 * look.hessian, look.redundant
+        self._task, self._kept, self._hessian = task, look.kept, look.hessian
         self.shapes = self._ask_shapes()
         variances = (np.diag(self.gram) - self.gram[0] ** 2 / self.gram[0, 0])[look.kept[1:]]
         rarity = (np.maximum(self.shapes.ranges, 1)[look.kept[1:]] ** 2 / variances.clip(1e-12)).max(
@@ -73,10 +73,10 @@ class SiteKnowledge:
             return reader.read(len(self._kept), step), *(Lengths.read(reader) if more_to_come else ())
 
         if question.precision:
-            previous = self._curvature[np.ix_(self._kept, self._kept)]
+            previous = self._hessian[np.ix_(self._kept, self._kept)]
             query = Query.after(previous, question.theta, question.precision)
-            total, answers = ask_curvature(task, query, spans, state, read)
-            self._curvature = total / sampled[list(answers)].sum()
+            total, answers = ask_hessian(task, query, spans, state, read)
+            self._hessian = total / sampled[list(answers)].sum()
         else:
             answers = dict(ask_sites(task, Kind.SUMMARY, state, spans, lambda _, reader: read(reader)))
         drifts, *lengths = zip(*answers.values(), strict=True)
@@ -87,7 +87,7 @@ class SiteKnowledge:
                 self._covered[list(spans)] = [span.stop for span in spans.values()]
         drift = np.zeros(task.dim)
         drift[self._kept] = np.sum(drifts, axis=0) @ whitening.inverse
-        return drift, self._curvature if question.precision else None
+        return drift, self._hessian if question.precision else None
 
     def weightings(self, theta: Floats, whitening: Whitening) -> list[Weighting]:
         named, before = whitening.named, self._longest_under

@@ -1,7 +1,7 @@
 """A site's label-free answers under `score`.
 
-It is first asked for its curvature at θ = 0, and for the sums of its columns' powers. After that, an answer
-has up to three parts: the curvature, the drift of the rows that have spoken, and the lengths of the scores
+It is first asked for its Hessian at θ = 0, and for the sums of its columns' powers. After that, an answer
+has up to three parts: the Hessian, the drift of the rows that have spoken, and the lengths of the scores
 to come, as histograms and an upper bound. At the very end, a few third moments may be asked for.
 """
 
@@ -10,11 +10,11 @@ from collections.abc import Iterator
 import numpy as np
 
 from bitlogit.arrays import Floats, sigmoid
-from bitlogit.entropy import Reader, encode, encode_positive
 from bitlogit.protocol import Block, Request, State
 from bitlogit.quantisers.base import row_norms
-from bitlogit.schemes import curvature
-from bitlogit.schemes.score.knowledge import cautious_curvatures, label_law
+from bitlogit.quantisers.entropy import Reader, encode, encode_positive
+from bitlogit.schemes import hessian as hessian
+from bitlogit.schemes.score.knowledge import cautious_hessians, label_law
 from bitlogit.schemes.score.shapes import power_sums, third_moments
 from bitlogit.schemes.score.whitening import whitening_matrix
 
@@ -26,7 +26,7 @@ LONGEST_PRECISION = 0.1
 
 
 def summarise(request: Request, blocks: Iterator[Block]) -> bytes:
-    """The curvature and the histograms are of the blocks that begin before the site's `sampled` rows end."""
+    """The Hessian and the histograms are of the blocks that begin before the site's `sampled` rows end."""
     state = request.state
     if "power_step" in state:
         return encode(power_sums(block.features for block in blocks), state["power_step"])
@@ -34,17 +34,17 @@ def summarise(request: Request, blocks: Iterator[Block]) -> bytes:
         moments = third_moments((block.features for block in blocks), state["theta"], state["contrasts"])
         return encode(moments.clip(-1e9 * state["step"], 1e9 * state["step"]), state["step"])
     if "thetas" not in state:
-        return curvature.summarise(request, blocks)
+        return hessian.summarise(request, blocks)
     theta = state["theta"].astype(np.float32)
     whitening, drift = whitening_matrix(state, len(theta)), np.zeros(len(theta))
-    total = curvature.CurvatureSum(request) if "precision" in state else None
+    total = hessian.HessianSum(request) if "precision" in state else None
     lengths = Lengths(whitening, state["named"]) if state["lengths"] else None
     for block in blocks:
-        curvature.require_width(block, len(theta))
+        hessian.require_width(block, len(theta))
         logits, sampled = block.features @ theta, block.first < state["sampled"][block.site]
         drift += _drift(block, logits, state)
         if total and sampled:
-            total.add(block, cautious_curvatures(logits, block.features @ state["earlier"]))
+            total.add(block, cautious_hessians(logits, block.features @ state["earlier"]))
         if lengths:
             lengths.add(block.features, logits if sampled else None)
     coded = encode(drift @ whitening, state["step"])

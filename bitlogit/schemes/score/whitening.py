@@ -25,9 +25,9 @@ class Whitening:
     named: int  # coordinates
 
     @classmethod
-    def of(cls, curvature: Floats, floor: Floats, kept: Integers, dim: int, named: list[int]) -> "Whitening":
-        """`floor` is added to the curvature, so that no direction is stretched without limit."""
-        is_named, floored = np.isin(kept, named), curvature + floor
+    def of(cls, hessian: Floats, floor: Floats, kept: Integers, dim: int, named: list[int]) -> "Whitening":
+        """`floor` is added to the Hessian, so that no direction is stretched without limit."""
+        is_named, floored = np.isin(kept, named), hessian + floor
         order = np.argsort(~is_named, kind="stable")
         upper = np.linalg.inv(np.linalg.cholesky(floored[np.ix_(order, order)])).T
         stretch = np.abs(upper * np.sqrt(np.diag(floored))[order, None]).max()
@@ -40,7 +40,7 @@ class Whitening:
         }
         matrix = whitening_matrix(state, dim)
         square = matrix[kept].astype(float)
-        variances = ((curvature @ square) * square).sum(axis=0)
+        variances = ((hessian @ square) * square).sum(axis=0)
         return cls(state, matrix, np.linalg.inv(square), variances, int(is_named.sum()))
 
 

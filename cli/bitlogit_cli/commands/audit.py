@@ -3,8 +3,8 @@
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from bitlogit.result_file import result_json
-from bitlogit.results import Result
+from bitlogit.engine.result import Result, result_json, reworded
+from bitlogit_cli.flags import as_flags
 from bitlogit_cli.terminal import log, print_table
 from bitlogit_coordinator.audit import audit
 
@@ -17,7 +17,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def execute(arguments: Namespace) -> int:
     found = audit(arguments.folder, arguments.reference)
-    result = found.result
+    result = reworded(found.result, as_flags)
     if arguments.json:
         print(result_json(result))
     else:

@@ -2,20 +2,21 @@
 
 import json
 from argparse import ArgumentParser, Namespace
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
 
 from bitlogit.bounds.certificate import DELTA, certify
-from bitlogit.bounds.information import kept_information
 from bitlogit.bounds.lemmas import REMARKS, information_limit, lemma_limits, whole_row_limit
 from bitlogit.bounds.minimax import Bound, bound_on_box, grouped_upper_bound, lower_bounds
 from bitlogit.bounds.scores import check_propositions
 from bitlogit.bounds.tails import tails_of
-from bitlogit.job import Experiment, Job, Options, default_scheme
-from bitlogit.limits import require_range
-from bitlogit.results import FORMAT
+from bitlogit.data.synthetic import Experiment
+from bitlogit.engine.job import Job, default_scheme
+from bitlogit.engine.result import FORMAT
+from bitlogit.experiments.rehearsal import measure_information
+from bitlogit.protocol.limits import require_range
 from bitlogit.schemes.grouped import Grouping
-from bitlogit.synthetic import assign_shards
+from bitlogit.schemes.options import Options
 from bitlogit_cli.commands.show_experiment import LOSSES, describe_budget, remark, show_bounds
 from bitlogit_cli.options import add_design_arguments, design_from
 from bitlogit_cli.terminal import print_table
@@ -49,10 +50,8 @@ def execute(arguments: Namespace) -> int:
     require_range("--box", arguments.box, 1e-6, 10**6)
     require_range("--delta", arguments.delta, 1e-12, 0.999)
     experiment = Experiment(design_from(arguments), arguments.rows, arguments.signal, workers=1)
-    scheme = arguments.scheme or default_scheme(experiment, arguments.bits)
-    options = Options(
-        scheme, arguments.bits, arguments.quantiser, arguments.average, arguments.rows_per_message
-    )
+    options = Options("", arguments.bits, arguments.quantiser, arguments.average, arguments.rows_per_message)
+    options = replace(options, scheme=arguments.scheme or default_scheme(options, experiment))
     report = _report(Job(options, experiment, arguments.seed), experiment, arguments)
     if arguments.json:
         print(json.dumps(report, indent=2))
@@ -63,7 +62,7 @@ def execute(arguments: Namespace) -> int:
 
 def _report(job: Job, experiment: Experiment, arguments: Namespace) -> dict[str, Any]:
     design, budget, rows = experiment.design, job.options.budget, experiment.rows
-    theta, upper = assign_shards(experiment, job.seed)[0].theta, grouped_upper_bound(design, budget, rows)
+    theta, upper = experiment.drawn_shards(job.seed)[0].theta, grouped_upper_bound(design, budget, rows)
     certificate, why = None, upper.note
     if upper.value:
         group_rows = Grouping(design.dim, budget.bits).rows(rows).tolist()
@@ -90,7 +89,10 @@ def _report(job: Job, experiment: Experiment, arguments: Namespace) -> dict[str,
         "propositions": None,
     }
     if arguments.information or arguments.scheme or arguments.quantiser:
-        report["information"] = {**asdict(kept_information(job)), "limit": information_limit(design, budget)}
+        report["information"] = {
+            **asdict(measure_information(job.options, experiment, job.seed)),
+            "limit": information_limit(design, budget),
+        }
         report["propositions"] = [asdict(check) for check in check_propositions(design, theta, job.seed)]
     return report
 

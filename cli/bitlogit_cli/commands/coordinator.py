@@ -5,10 +5,10 @@ from functools import partial
 from pathlib import Path
 
 from bitlogit.errors import InputError
-from bitlogit.limits import require_range
+from bitlogit.protocol.limits import require_range
 from bitlogit_cli import jobs
-from bitlogit_cli.conducting import conduct_run
 from bitlogit_cli.launcher import RUNS
+from bitlogit_cli.running import run_in_folder
 from bitlogit_coordinator.certificates import load_credentials
 from bitlogit_coordinator.coordinator import LOOPBACK, Hosting
 from bitlogit_coordinator.folder import fresh_folder, unfinished_folder
@@ -50,7 +50,7 @@ def execute(arguments: Namespace) -> int:
     )
     unfinished = unfinished_folder(arguments.runs, settings) if arguments.runs else None
     folder = arguments.out or unfinished or fresh_folder(arguments.runs or RUNS)
-    return conduct_run(arguments, settings, folder, hosting, min_workers=arguments.min_workers)
+    return run_in_folder(arguments, settings, folder, hosting, min_workers=arguments.min_workers)
 
 
 def _refuse_mixed_options(arguments: Namespace) -> None:

@@ -4,14 +4,14 @@ from argparse import ArgumentParser, Namespace
 from importlib import import_module
 from pathlib import Path
 
-from bitlogit.naming import name_files
+from bitlogit.data.site_names import name_files
 from bitlogit_cli import jobs
 from bitlogit_cli.launcher import launch
 
 READERS = (
-    "bitlogit.tables.shard",
-    "bitlogit.tables.csv_source",
-    "bitlogit.tables.parquet_source",
+    "bitlogit.data.shard",
+    "bitlogit.data.readers.csv_source",
+    "bitlogit.data.readers.parquet_source",
     "numpy.ma",
 )
 """What every node will need. It is imported once, before they are forked."""

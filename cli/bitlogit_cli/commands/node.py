@@ -4,8 +4,8 @@ import os
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
+from bitlogit.data.site_names import MAX_NAME, name_files
 from bitlogit.errors import InputError
-from bitlogit.naming import MAX_NAME, name_files
 from bitlogit_cli import jobs
 from bitlogit_cli.terminal import log
 from bitlogit_node.node import Node, NodeSettings

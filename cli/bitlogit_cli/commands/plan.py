@@ -4,12 +4,12 @@ import json
 from argparse import ArgumentParser, Namespace
 from dataclasses import asdict
 
-from bitlogit.results import FORMAT
+from bitlogit.engine.result import FORMAT
+from bitlogit.experiments.advice import advise, size
+from bitlogit.experiments.plan import Answer, Question, plan
+from bitlogit.report.tables import LOSS_NAMES, number
 from bitlogit.schemes import SCHEMES
-from bitlogit.study.advice import advise, size
-from bitlogit.study.plan import Answer, Question, plan
-from bitlogit.study.wording import LOSS_NAMES, number, whole_number
-from bitlogit_cli.options import add_design_arguments, design_from
+from bitlogit_cli.options import add_design_arguments, design_from, whole_number
 from bitlogit_cli.terminal import plain, print_table
 
 OUT_OF_REACH = 3

@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import TextIO
 
 from bitlogit.arrays import Floats
+from bitlogit.data.shard import FileShard
+from bitlogit.engine.predict import apply_model, load_result
 from bitlogit.errors import InputError
 from bitlogit.protocol import BLOCK_ROWS, cut
-from bitlogit.tables.predict import apply_model, load_result
-from bitlogit.tables.shard import FileShard
 from bitlogit_cli.terminal import log
 
 NOT_CONVERGED = 3

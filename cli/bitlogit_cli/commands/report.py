@@ -13,7 +13,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def execute(arguments: Namespace) -> int:
-    from bitlogit.study.report import FIGURES, write_report  # matplotlib is too slow to load for --help
+    from bitlogit.report.write import FIGURES, write_report
 
     page = write_report(arguments.source, arguments.out)
     print(plain(f"Wrote {page}. Its figures are in {page.parent / FIGURES}."))

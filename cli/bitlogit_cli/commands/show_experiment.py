@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from bitlogit.results import Result
+from bitlogit.engine.result import Result
 from bitlogit_cli.terminal import plain, print_table
 
 LOSSES = {"squared_error": "Squared error", "excess_risk": "Excess risk"}

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from bitlogit.results import Result
+from bitlogit.engine.result import Result
 from bitlogit_cli.commands.show_experiment import describe_budget
 from bitlogit_cli.terminal import plain, print_table
 

@@ -8,13 +8,14 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import fields
 from pathlib import Path
 
-from bitlogit.designs import DESIGNS
-from bitlogit.study.executors import dask_cluster, local_processes
-from bitlogit.study.grid import Grid
-from bitlogit.study.store import CELLS_CSV, RUNS_CSV, Sweep
-from bitlogit.study.summary import summarise, verdicts
-from bitlogit.study.sweep import run_sweep
-from bitlogit.study.wording import cell_table, whole_number
+from bitlogit.data.designs import DESIGNS
+from bitlogit.experiments.executors import dask_cluster, local_processes
+from bitlogit.experiments.grid import Grid
+from bitlogit.experiments.store import CELLS_CSV, RUNS_CSV, Sweep
+from bitlogit.experiments.summary import summarise, verdicts
+from bitlogit.experiments.sweep import run_sweep
+from bitlogit.report.tables import cell_table
+from bitlogit_cli.options import whole_number
 from bitlogit_cli.terminal import log, plain, print_table, progress
 
 MOST_SHOWN = 60

@@ -1,0 +1,56 @@
+"""Which of a label's values is the positive one."""
+
+from collections.abc import Sequence
+
+from bitlogit.data.readers.numerals import parse_number
+from bitlogit.data.readers.spelling import key, listed, quoted
+from bitlogit.errors import InputError
+
+TRUTH = {
+    **dict.fromkeys(["1", "yes", "y", "true", "t"], True),
+    **dict.fromkeys(["0", "-1", "no", "n", "false", "f"], False),
+}
+
+
+def label_key(value: str) -> str:
+    """Equal for two spellings of one value, such as Yes and yes, or +1 and 1.0."""
+    number = parse_number(value, None)
+    return key(value) if number is None else repr(number + 0.0).removesuffix(".0")
+
+
+def is_positive(value: str, positive: str | None) -> bool:
+    """`positive` is the user's choice, if any. A site can tell alone, so its values needn't leave it."""
+    own = label_key(value)
+    return TRUTH.get(own, False) if positive is None else own == label_key(positive)
+
+
+def distinct_values(values: Sequence[str]) -> list[str]:
+    """The first spelling of each value."""
+    return sorted({label_key(value): value for value in reversed(values)}.values())
+
+
+def is_binary(values: Sequence[str], positive: str | None) -> bool:
+    """Whether `is_positive` splits the values with no guess. One site may say 0/1 and another no/yes."""
+    keys = set(map(label_key, values))
+    if positive is None:
+        return keys <= TRUTH.keys() and not {"0", "-1"} <= keys
+    return len(keys - {label_key(positive)}) <= 1
+
+
+def choose_positive(label: str, values: Sequence[str], positive: str | None) -> str:
+    """The positive one among all the sites' values, if they make two classes."""
+    values = distinct_values(values)
+    found = f"The label {quoted(label)} has the values {listed(values)}"
+    if len(values) == 1:
+        raise InputError(
+            f"The label {quoted(label)} is {quoted(values[0])} in every complete row. "
+            "A fit needs two classes."
+        )
+    chosen = [value for value in values if is_positive(value, positive)]
+    if is_binary(values, positive) and 0 < len(chosen) < len(values):
+        return chosen[0]
+    if len(values) > 2:
+        raise InputError(f"{found}, but must have two. Recode it, or choose another `label`.")
+    if positive is None:
+        raise InputError(f"{found}. Pass `positive` with the one whose probability is wanted.")
+    raise InputError(f"{found}, and `positive={quoted(positive)}` doesn't single out one. Pass one of them.")

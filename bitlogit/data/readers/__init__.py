@@ -1,0 +1,1 @@
+"""From a file, a data frame or an array to typed columns."""

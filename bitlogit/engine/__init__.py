@@ -1,0 +1,1 @@
+"""Running a job over any transport, and answering its requests."""

@@ -1,0 +1,78 @@
+"""What a run is asked to do. A job is plain data: it is checked when made, and is stored as JSON."""
+
+from dataclasses import asdict, dataclass, field, replace
+from typing import Any
+
+from bitlogit.data.designs import Design
+from bitlogit.data.source import Source
+from bitlogit.data.spec import TableSpec
+from bitlogit.data.synthetic import Experiment
+from bitlogit.randomness import derive_seed
+from bitlogit.schemes import load_scheme
+from bitlogit.schemes.options import Options
+
+DEFAULT_BITS = 8
+SCORE_ONLY = {"quantiser", "average", "rows-per-message", "epsilon", "schema", "unknown-law"}
+"""Asking for one of these chooses `score`."""
+
+
+@dataclass(frozen=True)
+class Job:
+    options: Options
+    data: Experiment | TableSpec
+    seed: int = 0
+    kind: str = "fit"  # or "describe" or "validate"
+    model: dict[str, Any] | None = field(default=None, hash=False)  # the one to validate
+
+    @property
+    def public_seed(self) -> int:
+        return derive_seed(self.seed, "public")
+
+    def to_json(self) -> dict[str, Any]:
+        return asdict(self)
+
+    @classmethod
+    def from_json(cls, stored: dict[str, Any]) -> "Job":
+        data = stored["data"]
+        source: Experiment | TableSpec
+        if "design" in data:
+            source = Experiment(**data | {"design": Design(**data["design"])})
+        else:
+            source = TableSpec(
+                **data | {name: tuple(item) for name, item in data.items() if isinstance(item, list)}
+            )
+        return cls(
+            Options(**stored["options"]),
+            source,
+            stored["seed"],
+            stored.get("kind", "fit"),
+            stored.get("model"),
+        )
+
+
+def default_scheme(options: Options, source: Source) -> str:
+    """A scheme that is right for the rows, and that honours the options."""
+    if SCORE_ONLY & {*options.needs, *source.needs}:
+        return "score"
+    if source.design:
+        return "grouped" if source.design.name == "class-conditional" else "score"
+    return "pooled" if options.bits is None else "score"
+
+
+def complete_job(given: Options, data: Experiment | TableSpec, seed: int) -> Job:
+    """Choose the scheme if `given.scheme` is empty, and the bits if a synthetic run names none."""
+    options = replace(given, scheme=given.scheme or default_scheme(given, data))
+    if options.bits is None and load_scheme(options.scheme).least_bits is not None and data.design:
+        options = replace(options, bits=DEFAULT_BITS)
+    job = Job(options, data, seed)
+    check_job(job)
+    return job
+
+
+def check_job(job: Job) -> None:
+    """Refuse a job that can't run, before any node is started."""
+    load_scheme(job.options.scheme).check(job.options, job.data)
+    if job.options.quantiser:
+        from bitlogit.quantisers import load_quantiser
+
+        load_quantiser(job.options.quantiser)

@@ -1,0 +1,1 @@
+"""Many synthetic runs: sweeps, and the planner."""

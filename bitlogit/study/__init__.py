@@ -1,1 +1,0 @@
-"""Studies of many runs, or of one: sweeps, reports and plans."""

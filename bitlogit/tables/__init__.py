@@ -1,1 +1,0 @@
-"""Files and data frames at the sites: reading them, and agreeing on one model matrix."""

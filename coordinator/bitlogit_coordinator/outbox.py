@@ -1,0 +1,63 @@
+"""What the coordinator has yet to say on one node's stream."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from queue import SimpleQueue
+
+from bitlogit.protocol import Request
+from bitlogit_coordinator.roster import Refused
+from bitlogit_proto import exchange_pb2 as wire
+from bitlogit_proto.channels import PIECE_BYTES
+from bitlogit_proto.messages import encode_span, encode_terms
+from bitlogit_proto.state import Encoded, StateWriter
+
+
+@dataclass(frozen=True)
+class Round:
+    number: int
+    request: Request
+    state: Encoded
+
+
+class Outbox:
+    """Any thread may queue messages. The stream's own thread takes them."""
+
+    def __init__(self) -> None:
+        self.member: int | None = None  # known after the hello
+        self.closed = False
+        self.refusal: Refused | None = None
+        self._outbox: SimpleQueue[tuple[int, Iterator[wire.Downlink]] | None] = SimpleQueue()
+        self._writer = StateWriter()
+
+    def say(self, round_number: int, message: wire.Downlink) -> None:
+        self._outbox.put((round_number, iter([message])))
+
+    def ask(self, asked: Round, site: int, first_frame: int) -> None:
+        terms, span = encode_terms(asked.request), encode_span(asked.request, site)
+        ask = wire.Ask(round=asked.number, terms=terms, span=span, first_frame=first_frame)
+        self._outbox.put((asked.number, _pieces(self._writer.write(asked.state), ask)))
+
+    def close(self, refusal: Refused | None = None) -> None:
+        """The first call sets the stream's status."""
+        if not self.closed:
+            self.refusal, self.closed = refusal, True
+            self._outbox.put(None)
+
+    def messages(self) -> Iterator[tuple[int, bytes]]:
+        """Each serialised message with its round, until the line is closed."""
+        for round_number, messages in iter(self._outbox.get, None):
+            for message in messages:
+                yield round_number, message.SerializeToString()
+
+
+def _pieces(parts: list[bytes], ask: wire.Ask) -> Iterator[wire.Downlink]:
+    """Lazily, so that no stream holds its own copy of a large matrix."""
+    piece = b""
+    for whole in parts:
+        part = memoryview(whole)
+        while len(piece) + len(part) > PIECE_BYTES:
+            room = PIECE_BYTES - len(piece)
+            yield wire.Downlink(state=piece + part[:room])
+            piece, part = b"", part[room:]
+        piece += part
+    yield wire.Downlink(state=piece, ask=ask)

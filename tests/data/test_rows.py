@@ -1,0 +1,45 @@
+"""The model matrix: its order, and what a row's features depend on."""
+
+import numpy as np
+import pytest
+
+from bitlogit.data import rows as shuffled
+from bitlogit.data.readers import table
+from bitlogit.data.shard import MemoryShard
+from bitlogit.protocol import cut
+from data.support import model_matrix, open_rows, patients, with_cell
+
+FRAME = patients(2003).assign(y=lambda frame: frame.index % 2, cost=lambda frame: frame.index)
+SURVEY, MATRIX = model_matrix(FRAME)
+
+
+@pytest.fixture(params=["in memory", "on disk"], autouse=True)
+def storage(request, monkeypatch):
+    monkeypatch.setattr(table, "PIECE_ROWS", 301)
+    if request.param == "on disk":
+        monkeypatch.setattr(shuffled, "MEMORY_BYTES", 0)
+        monkeypatch.setattr(shuffled, "PAGE_BYTES", 12_100)  # four pages
+
+
+def read_all(frame, seed=0):
+    rows = open_rows(MemoryShard(frame), SURVEY.model_spec, seed)
+    return np.vstack([np.column_stack(rows.read(span)) for span in cut(range(len(rows)), 256)])
+
+
+def test_every_row_comes_once_in_an_order_that_the_seed_fixes():
+    matrix = read_all(FRAME)
+    np.testing.assert_array_equal(np.unique(matrix, axis=0), np.unique(MATRIX, axis=0))
+    assert len(matrix) == len(FRAME)
+    np.testing.assert_array_equal(matrix, read_all(FRAME))
+    assert (matrix != read_all(FRAME, seed=1)).any()
+
+
+def test_any_span_is_a_fair_sample_of_a_sorted_or_alternating_file():
+    patterned = read_all(FRAME)[:2000, -2:]  # the row's number, and its label
+    errors = (patterned.reshape(20, 100, 2).mean(axis=1) - patterned.mean(axis=0)) / patterned.std(axis=0)
+    assert np.abs(errors).max() < 4.5 / np.sqrt(100)
+
+
+def test_a_changed_row_changes_no_other():
+    changed = read_all(with_cell(FRAME, 0, "dose", 1e6 + 0.1)) != read_all(FRAME)
+    assert changed.sum() == 1

@@ -1,0 +1,1 @@
+from experiments.conftest import bitlogit, plugins  # noqa: F401

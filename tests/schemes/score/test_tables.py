@@ -1,0 +1,100 @@
+"""`score` on tables that are awkward in the ways that real ones are."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from bitlogit.data.spec import TableSpec
+from bitlogit.engine.job import Job
+from bitlogit.engine.run import run_job
+from bitlogit.schemes.options import Options
+from data.support import by_name, patients, save, statsmodels_fit, transport_to
+
+
+def fit(sites, bits, seed=0, transport=None, reference=None, **options):
+    job = Job(Options("score", bits, **options), TableSpec("y", reference=reference), seed)
+    return run_job(job, transport or transport_to(sites))
+
+
+def noise_scores(result, expected):
+    """Distances from the pooled fit, in units of the quantisation error."""
+    estimates, errors = by_name(result), by_name(result, "quantisation_error")
+    return np.array([(estimates[name] - value) / errors[name] for name, value in expected.params.items()])
+
+
+def shops(rows, seed):
+    """Mostly levels, some rare, with a rare flag and a long-tailed number."""
+    random = np.random.default_rng(seed)
+    town = np.minimum(random.geometric(0.2, rows), 20)
+    frame = pd.DataFrame(
+        {
+            "town": [f"t{number:02}" for number in town],
+            "day": random.choice(list("abcde"), rows),
+            "flag": (random.random(rows) < 0.01).astype(int),
+            "delay": random.exponential(1, rows) ** 3,
+        }
+    )
+    logits = np.sin(town) + frame.flag + frame.delay / 2 - 2
+    return frame.assign(y=(random.logistic(size=rows) < logits).astype(int))
+
+
+SHOPS = [shops(16_000, seed) for seed in (1, 2)]
+PATIENTS = [patients(8000, seed) for seed in (1, 2)]
+
+
+@pytest.mark.parametrize("bits", [8, 32], ids=["parts by lot", "parts side by side"])
+def test_named_levels_agree_with_the_pooled_fit_and_beat_a_baseline(bits):
+    results, expected = [fit(SHOPS, bits, seed) for seed in range(3)], statsmodels_fit(*SHOPS)
+    assert all(result["converged"] for result in results)
+    assert np.abs([noise_scores(result, expected) for result in results]).max() < 4.5
+    baseline = fit(SHOPS, bits, quantiser="eden")
+    ours, theirs = (result["details"]["variance_inflation"] - 1 for result in (results[0], baseline))
+    assert ours < theirs / 2
+
+
+def test_a_table_of_levels_alone():
+    sites = [site[["town", "day", "y"]] for site in SHOPS]
+    assert np.abs(noise_scores(fit(sites, 12), statsmodels_fit(*sites))).max() < 4.5
+
+
+def test_repeated_rows_sorted_by_label_keep_honest_errors():
+    frame = pd.concat(PATIENTS).assign(age=lambda rows: rows.age // 30, dose=lambda rows: np.sign(rows.dose))
+    sites = [site for _, site in frame[["age", "dose", "y"]].groupby("y")]
+    expected = statsmodels_fit(*sites)
+    squares = np.concatenate([noise_scores(fit(sites, 6, seed), expected) for seed in range(8)]) ** 2
+    assert squares.mean() < 1 + 4 * np.sqrt(2 / len(squares))
+
+
+def test_a_site_lost_midway_leaves_the_fit_of_the_others():
+    transport = transport_to([*PATIENTS, patients(8000, 3).assign(y=1)])
+    ask = transport.ask
+
+    def ask_then_lose(request):
+        if transport.ledger.total().messages > 5000:
+            transport.lost.add(2)
+        return ask(request)
+
+    transport.ask = ask_then_lose
+    result = fit(None, 32, transport=transport)
+    assert (result["converged"], result["rows"]) == (True, 16_000)
+    assert np.abs(noise_scores(result, statsmodels_fit(*PATIENTS))).max() < 4.5
+
+
+@pytest.mark.parametrize(
+    ("change", "culprit"),
+    [
+        (lambda rows: rows, None),
+        (lambda rows: rows.assign(dose=4 * rows.dose), "dose"),
+        (lambda rows: rows.assign(dose=rows.dose / 4), "dose"),
+        (lambda rows: rows.assign(ward=rows.ward.mask(rows.index < 600, "zoo")), "ward=zoo"),
+    ],
+    ids=["alike", "wider", "narrower", "a level that no site has"],
+)
+def test_a_reference_unlike_the_sites_fails_the_run(tmp_path, change, culprit):
+    reference = save(tmp_path, change(patients(3000, seed=9)).drop(columns="y"))
+    result = fit(PATIENTS, 32, reference=str(reference))
+    assert result["converged"] == (culprit is None)
+    if culprit:
+        assert culprit in result["reason"]
+    else:
+        assert np.abs(noise_scores(result, statsmodels_fit(*PATIENTS))).max() < 4.5
