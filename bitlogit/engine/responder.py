@@ -6,13 +6,13 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from bitlogit.arrays import Bits, keep_freed_memory
+from bitlogit.engine.disclosed import Disclosed
+from bitlogit.engine.policy import DEFAULT_MIN_ROWS as DEFAULT_MIN_ROWS
+from bitlogit.engine.policy import Policy, Terms
 from bitlogit.errors import ProtocolError
 from bitlogit.protocol import Block, Frame, Kind, Request, Rows, Shard, cut
-from bitlogit.protocol.limits import require_rows
 from bitlogit.protocol.packing import pack
 from bitlogit.schemes import load_scheme
-
-DEFAULT_MIN_ROWS = 10
 
 
 @dataclass
@@ -37,34 +37,52 @@ class SpentRows:
 @dataclass
 class Responder:
     shard: Shard
-    min_rows: int = DEFAULT_MIN_ROWS
-    spent: SpentRows = field(default_factory=SpentRows)
+    policy: Policy = field(default_factory=Policy)
+    terms: Terms = field(default_factory=Terms)
+    disclosed: Disclosed = field(default_factory=Disclosed)
+    version: str = ""  # the fingerprint of the site's rows
+    job: str = ""  # which job of a standing study is being answered
 
     def __post_init__(self) -> None:
         keep_freed_memory()
+        self._spent = self.terms if isinstance(self.terms, SpentRows) else None
+        if isinstance(self.policy, int):
+            self.policy, self.terms = Policy(1, self.policy), Terms()
 
     def answer(self, request: Request, site: int, first_frame: int = 0) -> Iterator[Frame]:
-        """Accept or refuse the request now, and give its frames lazily. `spent` is up to date on return."""
+        """Accept or refuse the request now, and give its frames lazily.
+
+        `disclosed` covers each frame by the time that it is given.
+        """
         kind, span = request.budget.kind, request.spans[site]
+        self.terms.check(request, ("fit",))
+        self.policy.check(request.budget, ("fit",))
+        self.disclosed.add_version(self.version)
         if kind is Kind.SURVEY:
-            return iter([_whole_frame(request, site, self.shard.survey(request, self.min_rows))])
+            return iter([_whole_frame(request, site, self.shard.survey(request, self.policy.min_rows))])
         rows = self.shard.open(request, site)
         if not 0 <= span.start <= span.stop <= len(rows):
             raise ProtocolError(f"Rows {span.start:,} to {span.stop:,} were asked for, of {len(rows):,}.")
         if kind.spends_rows:
-            self.spent.claim(request, site)
-            return _message_frames(request, site, rows, first_frame)
-        require_rows(len(span), self.min_rows)
+            if self._spent:
+                self._spent.claim(request, site)
+            # A row's privacy is spent for good, so there the scope is the whole invite.
+            scope = self.job if request.budget.epsilon is None else "private"
+            self.disclosed.claim(scope, f"{self.version} {request.seed} {site}", request.digest(site), span)
+            return self._message_frames(request, site, rows, first_frame)
+        self.policy.require_rows(len(span))
         payload = load_scheme(request.scheme).answer(request, _blocks(request, site, rows, span))
         return iter([_whole_frame(request, site, payload)])
 
+    def in_words(self, request: Request, site: int) -> str:
+        return f"{request.budget.kind} over {len(request.spans[site]):,} rows"
 
-def _message_frames(request: Request, site: int, rows: Rows, first_frame: int) -> Iterator[Frame]:
-    encode = load_scheme(request.scheme).encoder_for(request)
-    for index in range(first_frame, request.frame_count(site)):
-        blocks = _blocks(request, site, rows, request.frame_span(site, index))
-        bits = np.concatenate([_within_budget(request, block, encode(block)) for block in blocks])
-        yield Frame(site, index, bits.size, pack(bits))
+    def _message_frames(self, request: Request, site: int, rows: Rows, first_frame: int) -> Iterator[Frame]:
+        encode = load_scheme(request.scheme).encoder_for(request)
+        for index in range(first_frame, request.frame_count(site)):
+            blocks = _blocks(request, site, rows, request.frame_span(site, index))
+            bits = np.concatenate([_within_budget(request, block, encode(block)) for block in blocks])
+            yield Frame(site, index, bits.size, pack(bits))
 
 
 def _whole_frame(request: Request, site: int, payload: bytes) -> Frame:
