@@ -1,10 +1,11 @@
-"""Randomness that every party derives alike from a public seed.
+"""Randomness that every party derives alike from a public seed, and that which a sender keeps to itself.
 
 NumPy promises stable streams only for a bit generator's raw integers, so everything here is built on those.
 """
 
 import hashlib
 import math
+import os
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,6 +13,9 @@ from numpy.typing import NDArray
 from bitlogit.arrays import Bits, Floats, Integers
 
 Shape = int | tuple[int, ...]
+Words = NDArray[np.uint64]
+
+SPLITMIX_STEP = np.uint64(0x9E3779B97F4A7C15)
 
 
 def derive_seed(seed: int, *path: int | str) -> int:
@@ -26,7 +30,7 @@ class Stream:
     def __init__(self, seed: int, *path: int | str) -> None:
         self._generator = np.random.Philox(key=derive_seed(seed, *path))
 
-    def raw(self, count: int) -> NDArray[np.uint64]:
+    def raw(self, count: int) -> Words:
         return self._generator.random_raw(count).astype("<u8", copy=False)
 
     def bits(self, shape: Shape) -> Bits:
@@ -66,11 +70,38 @@ class Stream:
         return keys.view(np.int64)
 
 
+def row_words(seed: int, numbers: Words, count: int) -> Words:
+    """(rows, count) public words, by SplitMix64. A row's depend on the seed and its number alone."""
+    starts = _mix(_mix(np.asarray(numbers, np.uint64)) ^ np.uint64(seed))
+    return _mix(starts[:, None] + SPLITMIX_STEP * np.arange(1, count + 1, dtype=np.uint64))
+
+
+def row_uniforms(seed: int, numbers: Words, count: int) -> Floats:
+    return to_uniform(row_words(seed, numbers, count))
+
+
+def private_uniforms(shape: Shape) -> Floats:
+    """From the operating system, so that no seed gives them away."""
+    return to_uniform(np.frombuffer(os.urandom(8 * _size(shape)), np.uint64).reshape(shape))
+
+
+def to_uniform(words: Words) -> Floats:
+    """float64, strictly between 0 and 1."""
+    uniforms: Floats = ((words >> 12) + 0.5) * 2.0**-52
+    return uniforms
+
+
 def fingerprint() -> str:
     """Equal on two machines exactly when their streams agree."""
     stream = Stream(0, "fingerprint")
     drawn = (stream.raw(8), stream.signs(64), stream.uniform(16), stream.permutation(16))
     return hashlib.blake2b(b"".join(part.tobytes() for part in drawn), digest_size=8).hexdigest()
+
+
+def _mix(words: Words) -> Words:
+    words = (words ^ words >> 30) * np.uint64(0xBF58476D1CE4E5B9)
+    words = (words ^ words >> 27) * np.uint64(0x94D049BB133111EB)
+    return words ^ words >> 31
 
 
 def _size(shape: Shape) -> int:
