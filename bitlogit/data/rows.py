@@ -4,12 +4,25 @@ The order depends on the seed, the site and the matrix's shape alone. A small ma
 A large one is dealt out to pages of a spool, like cards, and each page is then shuffled on its own.
 """
 
-import numpy as np
+import os
+import tempfile
+import weakref
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import cached_property
+from itertools import pairwise
+from typing import Protocol
 
-from bitlogit.arrays import Floats
+import numpy as np
+from numpy.typing import NDArray
+
+from bitlogit.arrays import Floats, Integers
 from bitlogit.data.matrix import Matrix
 from bitlogit.data.readers.spool import Spool
-from bitlogit.protocol import Rows
+from bitlogit.errors import BitlogitError
+from bitlogit.glm.logistic import Chunk
+from bitlogit.glm.matrix import Layout, ModelMatrix
+from bitlogit.protocol import Rows, cut
 from bitlogit.randomness import Stream
 
 MEMORY_BYTES = 2**27
@@ -36,6 +49,9 @@ class RowsInMemory:
 
     def read(self, span: range) -> tuple[Floats, Floats]:
         return self._features[span.start : span.stop], self._labels[span.start : span.stop]
+
+    def scan(self, span: range) -> Iterator[Chunk]:
+        return (Chunk.of(*self.read(piece)) for piece in cut(span, 8192))
 
 
 class RowsOnDisk:
@@ -66,9 +82,186 @@ class RowsOnDisk:
     def read(self, span: range) -> tuple[Floats, Floats]:
         return _split(self._rows.read(span))
 
+    def scan(self, span: range) -> Iterator[Chunk]:
+        return (Chunk.of(*self.read(piece)) for piece in cut(span, 8192))
+
 
 def _split(rows: Floats) -> tuple[Floats, Floats]:
     """Take the labels out of column 0, and put the intercept's ones there."""
     labels = rows[:, 0].copy()
     rows[:, 0] = 1
     return rows, labels
+
+
+CHUNK_NUMBERS = 2**19
+"""In a chunk of a sum: few enough to stay in cache, and enough that threads seldom wait for Python's lock."""
+CHUNK_ROWS = 2**15
+
+
+class KeptRows(Protocol):
+    """What is used of a `Matrix`."""
+
+    rows: int
+    table_rows: int
+    kept: NDArray[np.bool_]
+
+    @property
+    def is_view(self) -> bool: ...
+
+    def read(self, rows: range) -> Chunk: ...
+
+
+class Order:
+    """Which row stands at each position. Rows are dealt to pages, like cards, and each page is shuffled."""
+
+    def __init__(self, rows: int, pages: int, seed: int, site: int) -> None:
+        self.pages, self._seed, self._site = pages, seed, site
+        self._deals, extra = divmod(rows, pages)
+        self.starts = [page * self._deals + min(page, extra) for page in range(pages + 1)]
+
+    @cached_property
+    def _first_pages(self) -> Integers:
+        """Each deal starts at a random page, or labels that alternate could fill a page with one class."""
+        drawn = Stream(self._seed, "deal", self._site).raw(self._deals) % np.uint64(self.pages)
+        return np.append(drawn.astype(np.int64), 0)
+
+    def pages_of(self, rows: Integers) -> Integers:
+        return (rows + self._first_pages[rows // self.pages]) % self.pages
+
+    def shuffle(self, page: int) -> Integers:
+        """The deals, in the order in which their rows stand on the page."""
+        size = self.starts[page + 1] - self.starts[page]
+        return Stream(self._seed, "order", self._site, page).permutation(size)
+
+    def rows_at(self, span: range) -> Integers:
+        rows = [np.empty(0, np.int64)]
+        for page, (start, stop) in enumerate(pairwise(self.starts)):
+            if start < span.stop and span.start < stop:
+                deals = self.shuffle(page)[max(span.start - start, 0) : span.stop - start]
+                rows.append(deals * self.pages + (page - self._first_pages[deals]) % self.pages)
+        return np.concatenate(rows)
+
+
+class TableRows:
+    """A site's rows under one model. Sums read them where they lie; only messages need a shuffled copy."""
+
+    def __init__(self, matrix: KeptRows, seed: int, site: int) -> None:
+        self._matrix, self._layout = matrix, matrix.read(range(0)).matrix.layout
+        self._width = 1 + len(self._layout.numeric) + len(self._layout.factors)
+        self._chunk_rows = min(CHUNK_NUMBERS // self._width, CHUNK_ROWS)
+        size = matrix.rows * (4 * self._width + 16)  # a permutation takes 16 bytes a row to draw
+        self._order = Order(matrix.rows, 1 if size <= MEMORY_BYTES else -(-size // PAGE_BYTES), seed, site)
+        self._held: dict[bool, tuple[range, list[Chunk]]] = {}  # all the rows, and the latest part of them
+
+    def __len__(self) -> int:
+        return self._matrix.rows
+
+    def origins(self, span: range) -> Integers:
+        """The row of the table at each position."""
+        rows = self._order.rows_at(span)
+        return rows if len(self) == self._matrix.table_rows else np.flatnonzero(self._matrix.kept)[rows]
+
+    def scan(self, span: range, hidden: NDArray[np.bool_] | None = None) -> Iterator[Chunk]:
+        """In the table's order. `hidden` marks rows of the table to leave out."""
+        is_whole = len(span) == len(self)
+        too_large = 8 * self._width * len(span) > MEMORY_BYTES
+        if hidden is not None or too_large or (is_whole and self._matrix.is_view):
+            return self._gather(span, hidden)
+        if is_whole not in self._held or self._held[is_whole][0] != span:
+            self._held[is_whole] = span, list(self._gather(span, None))
+        # A new matrix each time, or each would keep the float64 copy that it makes of float32 numbers.
+        return (chunk[:] for chunk in self._held[is_whole][1])
+
+    def read(self, span: range) -> tuple[Floats, Floats]:
+        layout, packed = self._layout, self._shuffled(span)
+        labels, present = np.nan_to_num(packed[:, 0]), ~np.isnan(packed[:, 0])
+        if layout.factors:
+            count = 1 + len(layout.numeric)
+            codes = tuple(packed[:, count:].T.astype(np.int16))
+            features = ModelMatrix(self._standardised, packed[:, 1:count], codes).dense(np.float32)
+        else:
+            features = packed if layout.intercept else packed[:, 1:]
+        if layout.intercept:
+            features[:, 0] = present
+        return features, labels
+
+    @cached_property
+    def _standardised(self) -> Layout:
+        return replace(self._layout, centres=np.zeros(self._layout.dim), scales=np.ones(self._layout.dim))
+
+    def _chunks(self) -> Iterator[Chunk]:
+        chunks = map(self._matrix.read, cut(range(self._matrix.table_rows), self._chunk_rows))
+        return filter(len, chunks)
+
+    def _gather(self, span: range, hidden: NDArray[np.bool_] | None) -> Iterator[Chunk]:
+        if len(span) == len(self) and hidden is None:
+            yield from self._chunks()
+            return
+        wanted, start = np.sort(self._order.rows_at(span)), 0
+        if hidden is not None:
+            wanted = wanted[~hidden[self._matrix.kept][wanted]]
+        parts: list[Chunk] = []
+        for chunk in self._chunks():
+            first, last = wanted.searchsorted([start, start + len(chunk)])
+            parts.append(chunk[wanted[first:last] - start])
+            start += len(chunk)
+            if sum(map(len, parts)) >= self._chunk_rows or start == len(self):
+                yield from filter(len, [Chunk.join(parts)])
+                parts.clear()
+
+    @cached_property
+    def _shuffled(self) -> Callable[[range], Floats]:
+        """Gives a copy of the packed rows at some positions."""
+        order, start = self._order, 0
+        if order.pages == 1:
+            rows, positions = np.empty((len(self), self._width), np.float32), np.empty(len(self), np.intp)
+            positions[order.shuffle(0)] = np.arange(len(self))
+            for chunk in self._chunks():
+                rows[positions[start : (start := start + len(chunk))]] = _pack(chunk)
+            return lambda span: rows[span.start : span.stop].copy()
+        file, ends = _RowFile(self._width), order.starts[:-1]
+        for chunk in self._chunks():
+            pages = order.pages_of(np.arange(start, start := start + len(chunk)))
+            ordered = _pack(chunk)[np.argsort(pages, kind="stable")]
+            for page, part in enumerate(np.split(ordered, np.bincount(pages).cumsum()[:-1])):
+                file.write(ends[page], part)
+                ends[page] += len(part)
+        for page, (start, stop) in enumerate(pairwise(order.starts)):
+            file.write(start, file.read(range(start, stop)).take(order.shuffle(page), axis=0))
+        return file.read
+
+
+class _RowFile:
+    """float32 rows in a temporary file, which has no name and so can't outlive the process."""
+
+    def __init__(self, width: int) -> None:
+        self._width, self._file = width, tempfile.TemporaryFile()  # noqa: SIM115
+        weakref.finalize(self, self._file.close)
+
+    def write(self, first: int, rows: Floats) -> None:
+        try:
+            self._file.seek(4 * self._width * first)
+            self._file.write(rows.reshape(-1).data)
+            self._file.flush()
+        except OSError as error:
+            raise BitlogitError(
+                f"Shuffled rows can't be written: {error.strerror}. Set TMPDIR to a folder with more room."
+            ) from None
+
+    def read(self, span: range) -> Floats:
+        rows = np.empty((len(span), self._width), np.float32)
+        os.preadv(self._file.fileno(), [rows.reshape(-1).data], 4 * self._width * span.start)
+        return rows
+
+
+def _pack(chunk: Chunk) -> Floats:
+    """float32: the label, the standardised numbers, and the codes. A row of no weight has NaN for a label."""
+    matrix, (centres, scales) = chunk.matrix, chunk.matrix.layout.deferred
+    packed = np.empty((len(chunk), 1 + len(scales) + len(matrix.codes)), np.float32)
+    packed[:, 0] = chunk.labels
+    np.multiply(matrix.values - centres, 1 / scales, out=packed[:, 1 : 1 + len(scales)])
+    for position, codes in enumerate(matrix.codes, 1 + len(scales)):
+        packed[:, position] = codes
+    if chunk.weights is not None:
+        packed[chunk.weights == 0] = [np.nan, *0 * scales, *[-1] * len(matrix.codes)]
+    return packed
