@@ -18,3 +18,11 @@ class Fit:
     failure: str | None = None  # why it didn't converge, and the remedy
     warnings: tuple[str, ...] = ()
     details: Mapping[str, object] = field(default_factory=dict)  # JSON values, kept in the result
+    separated: tuple[int, ...] = ()  # columns with no finite estimate; the covariance is NaN only at these
+    log_likelihood: float | None = None
+    null_log_likelihood: float | None = None  # of a constant alone, with any offsets
+    deviance: float | None = None
+    observations: float | None = None  # the rows, each counted as often as its weight says
+    site_fits: Mapping[int, tuple[Floats, Floats]] = field(default_factory=dict)
+    """Each site's own estimates and their standard errors, both (dim,). NaN where its rows give none, and
+    at the intercept, so that dividing by a column's scale puts them on the user's."""
