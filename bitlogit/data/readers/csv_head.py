@@ -37,7 +37,7 @@ def find_header(head: str, wanted: Set[str]) -> Header | None:
     """The first row with the most `wanted` keys, and then most like a full row. Above it is a title."""
     ranked = []
     for separator in SEPARATORS:
-        first_rows = islice(records(io.StringIO(head), separator), SEARCHED_ROWS)
+        first_rows = islice(records(io.StringIO(head, newline=""), separator), SEARCHED_ROWS)
         rows = [(line, cells) for line, cells in first_rows if any(map(str.strip, cells))]
         width, regular_rows = max(
             Counter(len(cells) for _, cells in rows).items(), key=lambda pair: pair[::-1], default=(0, 0)
@@ -48,12 +48,24 @@ def find_header(head: str, wanted: Set[str]) -> Header | None:
             if below_a_full_row and any(map(possible_marks, cells)):
                 continue
             known, filled = len(wanted & set(map(key, cells))), 2 * sum(map(bool, cells)) > width
-            rank = (known, width > 1, len(cells) == width, filled, regular_rows)
+            whole = len(cells) == width
+            if known and len(cells) == width - 1 and not below_a_full_row:
+                cells = _completed(cells, [row for below, row in rows if below > line and len(row) == width])
+            rank = (known, width > 1, len(cells) == width, filled, whole, regular_rows)
             ranked.append((rank, Header(separator, cells, line)))
-            below_a_full_row |= len(cells) == width and filled
-            if len(cells) == width and filled and known == len(wanted):
+            below_a_full_row |= whole and filled
+            if whole and filled and known == len(wanted):
                 break
     return max(ranked, key=lambda entry: entry[0])[1] if ranked else None
+
+
+def _completed(names: list[str], rows: list[list[str]]) -> list[str]:
+    """A header that is one short, as R writes it above row names, with a blank for the name it lacks."""
+    if not any(cells[-1].strip() for cells in rows):
+        return [*names, ""]
+    firsts = {cells[0].strip() for cells in rows}
+    measured = all(map(possible_marks, firsts)) and not all(map(str.isdigit, firsts))
+    return names if len(firsts) < len(rows) or measured else ["", *names]
 
 
 def shown_mark(rows: Iterable[Sequence[str]]) -> str | None:

@@ -16,6 +16,13 @@ _NUMERALS = {
 }
 _QUANTITY = re.compile(r"[-+(<>~]? ?[$€£¥]? ?-?\d[\d.,' ]*(\)|-|[%$€£¥]|°\w?| [^\W\d][\w/]{0,7}|[kmc][gml])?")
 
+_DATE = re.compile(r"\d{1,4}[-/.]\d\d?[-/.]\d{1,4}([ T].*)?")
+
+
+def plain_pattern(mark: str | None) -> str:
+    """A regular expression for the numbers that any parser reads."""
+    return rf"^-?[0-9]{{1,50}}([{mark or '.'}][0-9]*)?([eE][-+]?[0-9][0-9]?)?$"
+
 
 def parse_number(text: str, mark: str | None) -> float | None:
     """The cell's value, or None. With no known decimal mark, a comma is never taken for anything."""
@@ -30,6 +37,10 @@ def parse_number(text: str, mark: str | None) -> float | None:
 def possible_marks(text: str) -> str:
     """The decimal marks under which the cell is a number: "." for 1.5, but ".," for 1.500."""
     return "".join(mark for mark in ".," if parse_number(text, mark) is not None)
+
+
+def is_date(text: str) -> bool:
+    return _DATE.fullmatch(text) is not None
 
 
 def is_quantity(text: str) -> bool:

@@ -1,6 +1,7 @@
 """Which spellings of a name, a level or a missing value mean the same."""
 
 import json
+import re
 import unicodedata
 from collections.abc import Iterable
 from functools import lru_cache
@@ -10,6 +11,7 @@ MISSING = frozenset({"", "na", "n/a", "n.a", "#n/a", "#na", "<na>", "nan", "-nan
 MISSING_NUMBER = frozenset({"none", "nil", "missing", "-", "--", "–", "—"})
 """Missing among numbers, but fair levels among text: a patient's treatment may be "none"."""
 LONGEST_QUOTE = 60
+_STAND_IN_NAME = re.compile(r"unnamed: \d+|\.\.\.1|__index_level_\d+__|")
 
 
 def tidy(text: str) -> str:
@@ -22,6 +24,11 @@ def tidy(text: str) -> str:
 def key(text: str) -> str:
     """Equal for spellings that differ only in spaces, case, letter width or a closing full stop."""
     return unicodedata.normalize("NFKC", tidy(text)).casefold().removesuffix(".")
+
+
+def is_unnamed(name: str) -> bool:
+    """Whether a column has no name, or only the one that pandas or R gives to such a column."""
+    return _STAND_IN_NAME.fullmatch(key(name)) is not None
 
 
 def case_may_matter(spellings: Iterable[str]) -> bool:

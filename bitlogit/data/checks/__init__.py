@@ -1,0 +1,109 @@
+"""Checks on what columns mean: ids, frequencies, copied sites, and sites that code a column differently.
+
+A site refuses ids and frequencies by itself, before any level leaves. For the rest it sends `Findings`, and
+the coordinator compares them. Each check looks at a bounded number of rows or of columns, so it costs little.
+"""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+from bitlogit.data.checks import codings, copies, frequencies, ids
+from bitlogit.data.checks.rows import Mask, Rows
+from bitlogit.data.readers.columns import Column
+from bitlogit.data.readers.spelling import key, quoted
+from bitlogit.data.readers.tables import Table
+from bitlogit.errors import InputError
+
+EVERY_COLUMN = "*"
+
+
+@dataclass(frozen=True)
+class Findings:
+    codings: list[codings.Coding]  # one for each feature
+    signature: copies.Signature
+
+    def to_json(self) -> list[Any]:
+        return [[coding.to_json() for coding in self.codings], self.signature.to_json()]
+
+    @classmethod
+    def from_json(cls, stored: Any, features: int) -> Self:
+        """Nonsense raises one of Python's own errors."""
+        entries, signature = stored
+        if len(entries) != features:
+            raise ValueError
+        return cls(list(map(codings.Coding.from_json, entries)), copies.Signature.from_json(signature))
+
+
+def refuse_ids_and_counts(
+    table: Table,
+    features: Sequence[Column],
+    label: Column | None,
+    kept: Mask,
+    as_is: Collection[str] = (),
+    weighted: bool = False,
+) -> None:
+    """A site's own checks, on its complete rows."""
+    rows = Rows(table, kept)
+    doubted = [column for column in features if _is_checked(column.name, as_is)]
+    if not doubted or not rows.count:
+        return
+    whole = rows.whole_numbers(doubted)
+    if label and label.is_text and not weighted and (found := frequencies.find(rows, features, label, whole)):
+        name = quoted(found.name)
+        raise InputError(
+            f"{table.title}: {name} looks like a count of how often each row occurs, since no two rows are "
+            f"alike in the other columns. Pass `weights={name}`, or `as_is={name}` if it is a predictor."
+        )
+    for column in doubted:
+        if (column.is_text or column in whole) and (why := ids.reason(rows, column)):
+            name = quoted(column.name)
+            raise InputError(
+                f"{table.title}: {name} {why}. Pass `ignore={name}`, or `as_is={name}` if it is a predictor."
+            )
+
+
+def findings(
+    table: Table, features: Sequence[Column], label: Column | None, kept: Mask, min_cell: int = 1
+) -> Findings:
+    """What a site sends, of the rows that may take part."""
+    rows = Rows(table, kept)
+    return Findings(codings.describe(rows, features, min_cell), copies.sign(rows, features, label))
+
+
+def differences(
+    findings: Mapping[str, Findings],
+    names: Mapping[str, Sequence[str]],
+    levels: Mapping[str, Sequence[Sequence[str]]],
+    as_is: Collection[str] = (),
+) -> Iterator[tuple[str, str]]:
+    """Each column that the sites seem to code differently, with a sentence that says how. Keys are sites."""
+    by_column: dict[str, tuple[str, dict[str, codings.AtSite]]] = {}
+    for site, found in findings.items():
+        for name, coding, own in zip(names[site], found.codings, levels[site], strict=True):
+            by_column.setdefault(key(name), (name, {}))[1][site] = coding, own
+    for name, sites in by_column.values():
+        if _is_checked(name, as_is) and (how := codings.difference(name, sites)):
+            yield name, f"The column {quoted(name)} {how}."
+
+
+def across(
+    findings: Mapping[str, Findings],
+    names: Mapping[str, Sequence[str]],
+    levels: Mapping[str, Sequence[Sequence[str]]],
+    rows: Mapping[str, int],
+    as_is: Collection[str] = (),
+    allow_copies: bool = False,
+) -> None:
+    """The coordinator's checks."""
+    signatures = {site: found.signature for site, found in findings.items()}
+    if not allow_copies and (copied := copies.find(signatures, rows)):
+        raise InputError(
+            f"{copied}, which would count twice. Leave one out, or pass `allow_copies` if they really are so."
+        )
+    for name, sentence in differences(findings, names, levels, as_is):
+        raise InputError(f"{sentence} Recode one of them, or pass `as_is={quoted(name)}` if it really is so.")
+
+
+def _is_checked(name: str, as_is: Collection[str]) -> bool:
+    return EVERY_COLUMN not in as_is and key(name) not in map(key, as_is)

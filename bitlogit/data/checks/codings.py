@@ -1,0 +1,170 @@
+"""Sites that code one column differently: 0/1 beside 1/2, M/F beside male/female, or kg beside lb.
+
+Sites may differ a great deal for honest reasons, so a difference counts only if it has the shape of a
+recoding, and only if no chain of similar sites leads from one side to the other, as it does under a drift.
+"""
+
+import math
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import product
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bitlogit.data.checks.names import suggests_time
+from bitlogit.data.checks.rows import Rows
+from bitlogit.data.labels import TRUTH
+from bitlogit.data.readers.columns import Column
+from bitlogit.data.readers.spelling import key, listed
+
+LOOKED_AT = 1024
+FEWEST_ROWS = 20
+CODES = range(-1, 9)
+"""Larger numbers among codes, such as 9 and 99, stand for an unknown value."""
+COMMON = 0.05
+"""Each of three or more codes has this share of the rows. The last values of a count have less."""
+STEPS = 4
+"""A spread is rounded to this many steps in a doubling, and a mean to this many in a spread."""
+FAR = 5
+"""Values this many median deviations from the median, such as 999 for unknown, are left out of both."""
+FEW_LEVELS = 6
+
+
+@dataclass(frozen=True)
+class Coding:
+    """All that a site says of how it codes a column of numbers. It may be nothing."""
+
+    codes: tuple[int, ...] = ()  # its values, if they are a few small whole numbers
+    size: tuple[int, int] | None = None  # otherwise its spread and its mean, in steps
+
+    @property
+    def spread(self) -> float:
+        return 2 ** (self.size[0] / STEPS) if self.size else float(np.std(self.codes))
+
+    @property
+    def mean(self) -> float:
+        return self.size[1] / STEPS * self.spread if self.size else float(np.mean(self.codes))
+
+    def to_json(self) -> list[int] | int:
+        return list(self.size) if self.size else sum(1 << CODES.index(code) for code in self.codes)
+
+    @classmethod
+    def from_json(cls, stored: Any) -> Self:
+        if type(stored) is int:
+            return cls(tuple(code for place, code in enumerate(CODES) if stored >> place & 1))
+        spread, mean = stored
+        if not (type(spread) is type(mean) is int and abs(spread) < 400 * STEPS and abs(mean) < 2**80):
+            raise ValueError
+        return cls(size=(spread, mean))
+
+
+AtSite = tuple[Coding, Sequence[str]]
+"""A column at one site: the coding of its numbers, or its levels."""
+
+
+def describe(rows: Rows, features: Sequence[Column], min_cell: int) -> list[Coding]:
+    numeric, span = [column for column in features if not column.is_text], rows.spread(LOOKED_AT)
+    ordered = np.sort(
+        np.ascontiguousarray(rows.select(rows.table.numbers(numeric, span), span).T, np.float64)
+    )
+    found = {column: _coding(values, min_cell) for column, values in zip(numeric, ordered, strict=True)}
+    return [found.get(column, Coding()) for column in features]
+
+
+def difference(name: str, sites: Mapping[str, AtSite]) -> str:
+    """How two of the sites differ, if they fall into groups that code the column differently."""
+    apart = {site: own for site, own in sites.items() if own[0] != Coding() or len(own[1]) > 1}
+    if not apart:
+        return ""
+    first = next(iter(apart))
+    reached = [apart.pop(first)]
+    for own in reached:
+        reached += [apart.pop(site) for site in list(apart) if not _contrast(name, own, apart[site])]
+    for other in apart:
+        here, there, verdict = _contrast(name, sites[first], sites[other])
+        return f"{here} at {first}, but {there} at {other}, {verdict}"
+    return ""
+
+
+def _coding(ordered: NDArray[Any], min_cell: int) -> Coding:
+    """From a column's values in order. None of it is a value that fewer than `min_cell` rows share."""
+    codes = ordered[(ordered >= CODES[0]) & (ordered <= CODES[-1])]
+    if len(codes) > 0.75 * len(ordered) and not (ordered % 1).any():
+        values, counts = np.unique(codes, return_counts=True)
+        if len(values) > 1 and counts.min() >= max(min_cell, 3, (len(values) > 2) * COMMON * len(ordered)):
+            return Coding(codes=tuple(map(int, values)))
+    if len(ordered) < max(FEWEST_ROWS, 2 * min_cell):
+        return Coding()
+    median = ordered[len(ordered) // 2]
+    offsets = ordered - median
+    usual = offsets[np.abs(offsets) <= FAR * np.sort(np.abs(offsets))[len(ordered) // 2]]
+    # A column of two values, or one that is mostly one value, has no spread to speak of.
+    if np.count_nonzero(np.diff(usual)) < 2 or not (spread := float(usual.std())) > 1e-100:
+        return Coding()
+    steps = round(STEPS * math.log2(spread))
+    return Coding(size=(steps, round(STEPS * float(median + usual.mean()) / 2 ** (steps / STEPS))))
+
+
+def _contrast(name: str, one: AtSite, other: AtSite) -> tuple[str, ...]:
+    """Words for the column at each site and for their difference, or none if they may be alike."""
+    (here, own_levels), (there, other_levels) = one, other
+    recoded = "which looks like another coding"
+    if own_levels or other_levels:
+        renamed = _are_renamed(name, set(map(key, own_levels)), set(map(key, other_levels)))
+        return (f"has the levels {listed(own_levels)}", listed(other_levels), recoded) if renamed else ()
+    if here.codes and there.codes:
+        own, theirs = ("/".join(map(str, coding.codes)) for coding in (here, there))
+        return (f"is {own}", theirs, recoded) if _are_shifted(here.codes, there.codes) else ()
+    if _are_rescaled(here, there):
+        return f"is about {here.mean:.2g}", f"about {there.mean:.2g}", "which looks like another unit"
+    return ()
+
+
+def _are_shifted(codes: tuple[int, ...], others: tuple[int, ...]) -> bool:
+    if len(codes) != len(others) or codes == others:
+        return False
+    shifts = set(np.subtract(codes, others).tolist())
+    return shifts in ({1}, {-1}) or {codes, others} < {(0, 1), (1, 2), (-1, 1)}
+
+
+def _are_rescaled(one: Coding, other: Coding) -> bool:
+    small, large = sorted((one, other), key=lambda coding: math.hypot(coding.mean, coding.spread))
+    ratio = math.hypot(large.mean, large.spread) / math.hypot(small.mean, small.spread)
+    spreads = large.spread / small.spread
+    distance = abs(large.mean - small.mean) / math.hypot(large.spread, small.spread)
+    # A change of unit multiplies the mean and the spread alike, where a change of population seldom does.
+    in_step = small.mean * large.mean > 0 and abs(math.log2(ratio / spreads)) < 0.6
+    fahrenheit = abs(1.8 * small.mean + 32 - large.mean) < 2 * large.spread and 1.4 < spreads < 2.3
+    off_centre = abs(small.mean) > small.spread / 2
+    return (
+        (ratio > 50 and spreads > 25)
+        or (in_step and ((ratio > 8 and off_centre) or (ratio > 1.5 and distance > 2)))
+        or (fahrenheit and distance > 3)
+        or (ratio > 10 and spreads > 3 and distance > 4)  # standardised at one site
+        or (ratio > 20 and distance > 50)  # an age beside a year of birth
+    )
+
+
+def _are_renamed(name: str, levels: set[str], others: set[str]) -> bool:
+    own, theirs = levels - others, others - levels
+    if not own or not theirs or suggests_time(name):
+        return False
+    if not levels & others and max(len(levels), len(others)) <= FEW_LEVELS:
+        return True
+    short = min(own, theirs, key=len)
+    if max(len(own), len(theirs)) > FEW_LEVELS:
+        return False
+    twins = {level for pair in product(own, theirs) if _are_synonyms(*pair) for level in pair}
+    return short <= twins
+
+
+def _are_synonyms(level: str, other: str) -> bool:
+    """As M and male are, or non-smoker and "non smoker", or yes and true."""
+    short, long = sorted(
+        (re.sub(r"(?<=[^\W\d])[-_ ](?=[^\W\d])", "", text) for text in (level, other)), key=len
+    )
+    abbreviated = short.isalpha() and long.isalpha() and long.startswith(short) and len(long) > len(short) + 1
+    return short == long or abbreviated or TRUTH.get(short, 0) is TRUTH.get(long)

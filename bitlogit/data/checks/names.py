@@ -1,0 +1,44 @@
+"""What a column's name suggests. A name is never enough: it only lowers or raises the evidence needed."""
+
+import re
+
+IDS = frozenset(
+    {"id", "uid", "uuid", "guid", "pid", "mrn", "ssn", "seqn", "key", "index", "idx", "identifier"}
+)
+UNITS_OF_STUDY = frozenset(
+    {"patient", "subject", "person", "participant", "respondent", "customer", "client", "user", "member"}
+    | {"account", "record", "case", "row", "obs", "serial", "encounter", "passenger", "student", "employee"}
+)
+NUMBERINGS = frozenset({"", "no", "nr", "nbr", "num", "number", "code", "name", "names", "id"})
+PERSONAL = frozenset({"name", "fullname", "firstname", "lastname", "surname", "email", "phone"})
+TIMES = frozenset(
+    {"time", "timestamp", "ts", "t", "date", "datetime", "epoch", "period", "quarter"}
+    | {
+        unit + plural
+        for unit in ("year", "month", "week", "day", "hour", "minute", "second")
+        for plural in ("", "s")
+    }
+)
+COUNTS = frozenset(
+    {"freq", "frequency", "count", "counts", "n", "weight", "weights", "wt", "fweight", "total"}
+)
+
+
+def words(name: str) -> list[str]:
+    """PatientID, patient_id and "patient id" are the same two words."""
+    return [word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", name)] or [""]
+
+
+def suggests_id(name: str) -> bool:
+    parts = words(name)
+    joined = "".join(parts)
+    numbered = any(joined.startswith(unit) and joined[len(unit) :] in NUMBERINGS for unit in UNITS_OF_STUDY)
+    return parts[-1] in IDS - {"index", "key"} or parts[0] == "id" or joined in IDS | PERSONAL or numbered
+
+
+def suggests_time(name: str) -> bool:
+    return not TIMES.isdisjoint(words(name))
+
+
+def suggests_count(name: str) -> bool:
+    return "".join(words(name)) in COUNTS

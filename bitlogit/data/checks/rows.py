@@ -1,0 +1,86 @@
+"""The rows that the checks look at, and their hashes."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import xxhash
+from numpy.typing import NDArray
+
+from bitlogit.data.labels import is_positive
+from bitlogit.data.readers.columns import Column
+from bitlogit.data.readers.spelling import key
+from bitlogit.data.readers.tables import Table
+
+Mask = NDArray[np.bool_] | None
+"""Which of a table's rows count, or None for all."""
+Hashes = NDArray[np.uint64]
+
+GLANCE = 256
+PIECE = 2**14
+
+
+class Rows:
+    def __init__(self, table: Table, kept: Mask) -> None:
+        self.table, self._kept = table, kept
+        self.count = table.rows if kept is None else int(np.count_nonzero(kept))
+
+    def read(self, column: Column, span: range) -> NDArray[Any]:
+        return self.select(column.read(span), span)
+
+    def select(self, values: NDArray[Any], span: range) -> NDArray[Any]:
+        return values if self._kept is None else values[self._kept[span.start : span.stop : span.step]]
+
+    def first(self, count: int) -> range:
+        """The span of the first `count` rows that count, or of all."""
+        if self._kept is None or count >= self.count:
+            return range(min(count, self.table.rows) if self._kept is None else self.table.rows)
+        end = count
+        while (short := count - np.count_nonzero(self._kept[:end])) > 0:
+            end += max(int(short), end // 8)
+        return range(min(end, self.table.rows))
+
+    def spread(self, count: int) -> range:
+        """About `count` rows from all over the table, or all. The step is odd, as rows often alternate."""
+        return range(0, self.table.rows, self.count // count | 1)
+
+    def pieces(self) -> Iterator[range]:
+        every = range(self.table.rows)
+        return (every[start : start + PIECE] for start in every[::PIECE])
+
+    def whole_numbers(self, columns: Sequence[Column]) -> list[Column]:
+        """Those that hold plain integers, at a glance."""
+        span = self.first(GLANCE)
+        plain = (column for column in columns if not column.is_text and not column.unit)
+        return [column for column in plain if not (self.read(column, span) % 1).any()]
+
+
+def hash_values(column: Column, values: NDArray[Any]) -> Hashes:
+    """Equal for equal cells of columns of one name, at any site. A row's hash is the sum of its cells'."""
+    if column.is_text:
+        return np.array([hash_text(f"{column.name}={text}") for text in column.levels], np.uint64).take(
+            values
+        )
+    return mix((values.astype(np.float64) + 0.0).view(np.uint64) ^ np.uint64(hash_text(column.name)))
+
+
+def hash_text(text: str) -> int:
+    return xxhash.xxh3_64_intdigest(key(text).encode(errors="replace"))
+
+
+def mix(words: Hashes) -> Hashes:
+    """SplitMix64's finaliser."""
+    words = (words ^ words >> np.uint64(30)) * np.uint64(0xBF58476D1CE4E5B9)
+    words = (words ^ words >> np.uint64(27)) * np.uint64(0x94D049BB133111EB)
+    return words ^ words >> np.uint64(31)
+
+
+def classes(label: Column) -> NDArray[np.bool_]:
+    """A class for each of the label's levels, the same at every site that has the same values or synonyms."""
+    truths = np.array([is_positive(level, None) for level in label.levels])
+    last = max(map(key, label.levels))
+    return (
+        truths
+        if truths.any() and not truths.all()
+        else np.array([key(text) == last for text in label.levels])
+    )

@@ -1,0 +1,189 @@
+"""A CSV file, plain or gzipped. Arrow parses it a few megabytes at a time."""
+
+import csv
+import io
+import re
+from collections.abc import Iterator, Mapping
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+from pyarrow import csv as arrow_csv
+
+from bitlogit.data.readers import arrow
+from bitlogit.data.readers.cells import Cells, Fault, refusal
+from bitlogit.data.readers.csv_head import doubtful_cell, find_header, records, shown_mark
+from bitlogit.data.readers.csv_lines import Malformed, Records, is_plain, undecodable, windows
+from bitlogit.data.readers.reading import Reading
+from bitlogit.data.readers.spelling import MISSING, key, quoted
+from bitlogit.errors import InputError
+
+HEAD_BYTES = 2**18
+WINDOW_BYTES = 2**22
+WINDOW_BYTES_A_COLUMN = 2**14
+"""A wide table gets longer windows, or handing each column over would take longer than parsing it."""
+LONGEST_WINDOW = 2**24
+FIRST_ROWS = 50
+REWRITTEN_CELLS = 2**18
+PLAIN_CELL = re.compile(r" *[-+]?[\d.,]+([eE][-+]?\d+)? *")
+TEXT = pa.dictionary(pa.int32(), pa.string())
+
+
+class CsvSource:
+    index: frozenset[int] = frozenset()
+    has_nulls = False
+
+    def __init__(self, path: Path, reading: Reading, encoding: str) -> None:
+        self.title, self.blank_rows = path.name, 0
+        self._path, self._encoding = path, encoding
+        self._empty = [""]  # the spellings of a missing number that Arrow has met
+        first = next(windows(path, encoding, HEAD_BYTES), b"")
+        try:
+            head = first.decode()
+        except UnicodeDecodeError as error:
+            line = len(first[: error.end].splitlines())
+            raise InputError(f"{self.title}, line {line}: {undecodable(encoding)}") from None
+        header = find_header(head, set(map(key, reading.required)))
+        if header is None:
+            raise InputError(
+                f"{self.title} is empty: it has not even a header. Export it again, or leave it out."
+            )
+        self.names, self._separator, self._header_lines = header.names, header.separator, header.last_line
+        rows = records(io.StringIO(head, newline=""), self._separator)
+        self._head_rows = [
+            cells + [""] * (len(self.names) - len(cells))
+            for line, cells in rows
+            if line > self._header_lines and (any(map(str.strip, cells)) or len(cells) == len(self.names))
+        ]
+        # Columns of codes or free text have a say only if those to be fitted show no mark.
+        ignored = set(map(key, (*reading.ignore, *reading.categorical, *reading.text, *reading.ids)))
+        wanted = set(map(key, self.names if reading.columns is None else reading.required)) - ignored
+        fitted = [at for at, name in enumerate(self.names) if key(name) in wanted]
+        self.decimal = (
+            shown_mark([cells[at] for at in fitted] for cells in self._head_rows)
+            or reading.decimal
+            or shown_mark(self._head_rows)
+        )
+        self.dialect = (encoding, self._separator, self._header_lines, self.decimal)
+
+    def read(self, as_text: Mapping[int, bool]) -> Iterator[tuple[int, Cells]]:
+        # Columns that have held only plain numbers are parsed as such, which is quicker, until one fails.
+        plain = {at for at in as_text if not as_text[at] and self._starts_plain(at)}
+        self.blank_rows, more = 0, self._windows()
+        for window in more:
+            for parsed in self._tables(window, more, list(as_text), plain):
+                for position, column in zip(as_text, parsed.columns, strict=True):
+                    for chunk in column.chunks:
+                        if chunk.type == TEXT:
+                            yield position, arrow.strings(chunk, as_text[position], self.decimal)
+                        else:
+                            yield position, arrow.to_cells(chunk, False, self.decimal)
+
+    def place(self, row: int) -> str:
+        line = next(islice(self._lines_of_rows(), row, None), self._header_lines + row + 1)
+        return f"{self.title}, line {line}"
+
+    def doubt(self, position: int) -> Fault | None:
+        column = [] if self.decimal else [cells[position] for cells in self._head_rows]
+        if (row := doubtful_cell(column, self._separator)) is None:
+            return None
+        return lambda: refusal(
+            f"{self.place(row)}: {quoted(self.names[position])} has ",
+            "a number",
+            quoted(column[row]),
+            ", whose mark may be for decimals or for thousands. "
+            'Pass `decimal="."` or `decimal=","` to say which mark the file uses for decimals.',
+        )
+
+    def _starts_plain(self, position: int) -> bool:
+        cells = [row[position] for row in self._head_rows[:FIRST_ROWS] if key(row[position]) not in MISSING]
+        return bool(cells) and all(map(PLAIN_CELL.fullmatch, cells))
+
+    def _windows(self) -> Iterator[bytes]:
+        """The lines below the header."""
+        size = min(max(WINDOW_BYTES, WINDOW_BYTES_A_COLUMN * len(self.names)), LONGEST_WINDOW)
+        above = self._header_lines
+        for window in windows(self._path, self._encoding, size):
+            start = 0
+            for line_end in islice(re.finditer(rb"\r\n?|\n", window), above):
+                above, start = above - 1, line_end.end()
+            if start < len(window):
+                yield window[start:]
+
+    def _tables(
+        self, window: bytes, more: Iterator[bytes], positions: list[int], plain: set[int]
+    ) -> Iterator[Any]:
+        if (
+            is_plain(window, self._separator)
+            and (parsed := self._parse(window, positions, plain)) is not None
+        ):
+            yield parsed
+            return
+        rows = Records(self._separator, len(self.names), self._encoding).parse(window, more)
+        try:
+            while batch := list(islice(rows, REWRITTEN_CELLS // len(self.names) + 1)):
+                text = io.StringIO()
+                csv.writer(text, delimiter=self._separator).writerows(batch)
+                yield self._parse(text.getvalue().encode(), positions, plain)
+        except Malformed:
+            max(self._lines_of_rows())  # which meets the same fault, and knows its line
+            raise
+
+    def _parse(self, window: bytes, positions: list[int], plain: set[int]) -> Any:
+        """None if a row has the wrong width. A column leaves `plain` once it holds anything but numbers."""
+        while True:
+            types = {str(at): pa.float64() if at in plain else TEXT for at in positions}
+            try:
+                parsed = arrow_csv.read_csv(
+                    pa.py_buffer(window),
+                    arrow_csv.ReadOptions(
+                        use_threads=False,
+                        block_size=len(window) + 1,
+                        column_names=list(map(str, range(len(self.names)))),
+                    ),
+                    arrow_csv.ParseOptions(
+                        delimiter=self._separator,
+                        newlines_in_values=True,
+                        ignore_empty_lines=len(self.names) > 1,
+                    ),
+                    arrow_csv.ConvertOptions(
+                        check_utf8=False,
+                        column_types=types,
+                        include_columns=list(types),
+                        null_values=self._empty,
+                        decimal_point=self.decimal or ".",
+                    ),
+                    memory_pool=arrow.POOL,
+                )
+            except pa.ArrowInvalid as error:
+                named = re.fullmatch(r"In CSV column #(\d+):.* invalid value '(.*)'", str(error))
+                if not plain or str(error).startswith("CSV parse error"):
+                    return None
+                if named and key(named[2]) in MISSING and named[2] not in self._empty:
+                    self._empty.append(named[2])
+                else:
+                    plain -= plain & {int(named[1]) if named else -1} or set(plain)
+                continue
+            if len(self.names) > 1 and all(
+                column.null_count or column.type == TEXT for column in parsed.columns
+            ):
+                self.blank_rows += _blank_rows(window, self._separator, len(self.names))
+            return parsed
+
+    def _lines_of_rows(self) -> Iterator[int]:
+        """The last line of each row. It is slow, so only for placing a fault."""
+        strict, more = Records(self._separator, len(self.names), self._encoding), self._windows()
+        try:
+            for window in more:
+                for _ in strict.parse(window, more):
+                    yield self._header_lines + strict.line
+        except Malformed as fault:
+            line, why = fault.args
+            raise InputError(f"{self.title}, line {self._header_lines + line}: {why}") from None
+
+
+def _blank_rows(window: bytes, separator: str, width: int) -> int:
+    """Rows of bare separators. They keep their places, for predictions to line up, but aren't data."""
+    lines = re.findall(f"\n[ \t{separator}]+(?=[\r\n])".encode(), b"\n" + window)
+    return sum(line.count(separator.encode()) == width - 1 for line in lines)

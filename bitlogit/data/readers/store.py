@@ -1,0 +1,90 @@
+"""Where a file's columns are kept: in memory up to a limit, and then in a file that has no name."""
+
+import os
+import tempfile
+import weakref
+from dataclasses import dataclass
+from typing import IO, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bitlogit.errors import BitlogitError
+
+MEMORY_BYTES = 2**27
+SLAB_BYTES = 2**24
+"""NumPy asks for huge pages for an array this large, which are much quicker to touch for the first time."""
+ALIGNMENT = 64
+
+
+class _Descriptor:
+    def __init__(self, file: IO[bytes]) -> None:
+        self.number = os.dup(file.fileno())
+        weakref.finalize(self, os.close, self.number)
+
+
+@dataclass(frozen=True)
+class OnDisk:
+    """A flat array in a file. Threads may read it at once."""
+
+    file: _Descriptor
+    offset: int
+    length: int
+    dtype: np.dtype[Any]
+
+    def __len__(self) -> int:
+        return self.length
+
+    def __getitem__(self, rows: slice) -> NDArray[Any]:
+        start, stop, step = rows.indices(self.length)
+        array = np.empty(max(stop - start, 0), self.dtype)
+        os.preadv(self.file.number, [array.data], self.offset + start * self.dtype.itemsize)
+        return array if step == 1 else array[::step].copy()
+
+
+Part = NDArray[Any] | OnDisk
+
+
+class Store:
+    def __init__(self) -> None:
+        self._free: NDArray[np.uint8] = np.empty(0, np.uint8)
+        self._allocated = 0
+        self._file: _Descriptor | None = None
+
+    def keep(self, array: NDArray[Any]) -> Part:
+        """A copy, in float32 if that loses nothing."""
+        array = narrowed(array) if array.dtype == np.float64 else array
+        if array.nbytes > len(self._free) and self._allocated < MEMORY_BYTES:
+            # The first slab is small, so that a small table takes little memory.
+            self._free = np.empty(max(array.nbytes, SLAB_BYTES if self._allocated else 2**20), np.uint8)
+            self._allocated += len(self._free)
+        if array.nbytes > len(self._free):
+            return self._write(array)
+        kept = self._free[: array.nbytes].view(array.dtype)
+        kept[:], self._free = array, self._free[array.nbytes + -array.nbytes % ALIGNMENT :]
+        return kept
+
+    def _write(self, array: NDArray[Any]) -> OnDisk:
+        try:
+            if self._file is None:
+                with tempfile.TemporaryFile() as file:  # it lasts as long as any part in it
+                    self._file = _Descriptor(file)
+            with open(self._file.number, "ab", closefd=False) as file:
+                part = OnDisk(self._file, file.tell(), len(array), array.dtype)
+                file.write(np.ascontiguousarray(array).data)
+        except OSError as error:
+            raise BitlogitError(
+                f"The table's working copy can't be written: {error.strerror}. "
+                "Set TMPDIR to a folder with more room."
+            ) from None
+        return part
+
+
+def narrowed(values: NDArray[Any]) -> NDArray[Any]:
+    """In float32 if that loses nothing, as with counts, and otherwise in float64."""
+    with np.errstate(over="ignore"):
+        for part in (values[:16], values):
+            narrow = part.astype(np.float32)
+            if not ((narrow == part) | (part != part)).all():
+                return values.astype(np.float64, copy=False)
+    return narrow
