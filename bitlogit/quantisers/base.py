@@ -1,7 +1,7 @@
 """A quantiser plans a code at the coordinator, and both ends build that code from the plan."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from typing import Protocol
 
 import numpy as np
@@ -67,8 +67,9 @@ class Code(Protocol):
 
 @dataclass(frozen=True)
 class Quantiser:
-    plan: Callable[[int, int, NormLaw], Plan]  # from (dim, bits, law)
+    plan: Callable[..., Plan]  # from (dim, bits, law), and the parameters by name
     build: Callable[[int, int, State], Code]  # from (dim, bits, the plan's state)
+    parameters: Mapping[str, bool | int | float | str] = field(default_factory=dict)  # with their defaults
 
 
 def row_norms(vectors: Floats) -> Floats:

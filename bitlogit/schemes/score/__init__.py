@@ -3,16 +3,18 @@
 Between rounds the coordinator takes a Newton step. docs/score.md gives the method.
 """
 
+from bitlogit.schemes.hessian import summarise
 from bitlogit.schemes.scheme import Scheme
 from bitlogit.schemes.score.estimator import estimate
-from bitlogit.schemes.score.messages import encoder
+from bitlogit.schemes.score.messages import Scores
 from bitlogit.schemes.score.prediction import predict
-from bitlogit.schemes.score.site_summary import summarise
+from bitlogit.schemes.score.summaries import ColumnRanges, Correction, Lengths, Rises
 
 SCHEME = Scheme(
     estimate,
-    encoder,
-    summarise,
-    predict,
+    summarise=summarise,
+    predict=predict,
     takes=frozenset({"files", "reference", "quantiser", "average", "rows-per-message", "l2"}),
+    queries=(Scores, ColumnRanges, Lengths, Correction, Rises),
+    revision=2,
 )

@@ -6,21 +6,23 @@ Decoding gives vectors whose sum has the mean Σ c(x)·(y − p)·Wᵀx. The wei
 
 import math
 from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Protocol
 
 import numpy as np
 
 from bitlogit.arrays import Bits, Floats, sigmoid
-from bitlogit.protocol import Block, Budget, Kind, Messages, Request, State
+from bitlogit.errors import ProtocolError
+from bitlogit.protocol import Block, Budget, Kind, Messages, State
+from bitlogit.protocol.query import RowQuery
 from bitlogit.quantisers import Code, load_quantiser
 from bitlogit.quantisers.base import row_norms
 from bitlogit.quantisers.sampled import SampledWords
-from bitlogit.schemes.hessian import require_width
-from bitlogit.schemes.score.naming import Naming
-from bitlogit.schemes.score.whitening import whitening_matrix
+from bitlogit.schemes.score.lengths import row_weights
+from bitlogit.schemes.score.levels import LevelCode
+from bitlogit.schemes.score.whitening import Coded, Whitening
 
-CODE_PREFIX = "code."
-"""Marks the quantiser's own keys in a request's state."""
 LEAST_SHARED_BITS = 256
 """Under an average budget, a block with fewer bits than this can't spare a scale, and codes row by row."""
 
@@ -32,66 +34,82 @@ class RowCode(Protocol):
         """(any number, coordinates)."""
 
 
-def encoder(request: Request) -> Callable[[Block], Bits]:
-    return row_code(request.budget, request.state).encode
+@dataclass(frozen=True, eq=False)
+class Scores(RowQuery):
+    discloses = "For each row, its residual times its whitened values, rounded at random to the bit budget."
 
+    theta: Floats  # (dim,) float32
+    whitening: Coded
+    quantiser: str
+    code: State = field(default_factory=dict)  # the quantiser's plan
+    levels: State = field(default_factory=dict)  # a `LevelCode`, if levels are named
+    temper: float = 0.0
+    reach: float = 1.0
+    word_bits: int = 0  # of sampled words, under an average budget
 
-def row_code(budget: Budget, state: State) -> RowCode:
-    if "naming.factors" in state:
-        return _Named(budget, state)
-    if budget.kind is Kind.AVERAGE:
-        return _Average(budget, state)
-    return _Batch(budget, state) if budget.kind is Kind.BATCH else _Strict(budget, state)
+    def __post_init__(self) -> None:
+        if self.theta.shape != self.basis.matrix.shape[:1]:
+            raise ValueError("θ and the whitening differ in size")
 
+    @cached_property
+    def basis(self) -> Whitening:
+        return Whitening.read(self.whitening)
 
-def row_weights(worst: Floats, temper: float, reach: float) -> Floats:
-    """c(x), from the length that a row's score would have under its less likely label."""
-    worst = np.maximum(worst, 1e-12)
-    weights: Floats = np.minimum(worst**-temper, reach / worst)
-    return weights
+    @cached_property
+    def _quantised(self) -> Floats:
+        return self.basis.quantised
 
+    def encoder(self, budget: Budget) -> Callable[[Block], Bits]:
+        return self.row_code(budget).encode
 
-def _planned_code(state: State, dim: int, bits: int) -> Code:
-    own = {key.removeprefix(CODE_PREFIX): state[key] for key in state if key.startswith(CODE_PREFIX)}
-    return load_quantiser(state["quantiser"]).build(dim, bits, own)
+    def row_code(self, budget: Budget) -> RowCode:
+        if budget.epsilon is not None:
+            raise ProtocolError("The coordinator asked for messages that aren't private, under `epsilon`.")
+        if self.levels:
+            return _Named(self, budget)
+        return {Kind.AVERAGE: _Average, Kind.BATCH: _Batch}.get(budget.kind, _Strict)(self, budget)
 
+    def vector_code(self, bits: int) -> Code:
+        return load_quantiser(self.quantiser).build(self._quantised.shape[1], bits, self.code)
 
-class _Scores:
-    """The rows' residuals, and their weighted scores in the coordinates that the quantiser codes."""
-
-    def __init__(self, state: State, first_coordinate: int = 0) -> None:
-        self._theta, self._temper, self._reach = state["theta"], state["temper"], state["reach"]
-        self._whitening = whitening_matrix(state, len(self._theta))[:, first_coordinate:].copy()
-        self.dim = self._whitening.shape[1]
-
-    def __call__(self, block: Block) -> tuple[Floats, Floats]:
-        require_width(block, len(self._theta))
-        chances = sigmoid(block.features @ self._theta)
-        residuals, scores = block.labels - chances, block.features @ self._whitening
+    def scores(self, features: Floats, labels: Floats) -> tuple[Floats, Floats]:
+        """The rows' residuals, and their weighted scores in the quantised coordinates."""
+        chances = sigmoid(logits_of(features, self.theta))
+        residuals, scores = labels - chances, features @ self._quantised
         worst = np.maximum(chances, 1 - chances) * row_norms(scores)
-        scores *= (residuals * row_weights(worst, self._temper, self._reach))[:, None]
+        scores *= (residuals * row_weights(worst, self.temper, self.reach))[:, None]
         return residuals, scores
 
 
+def logits_of(features: Floats, theta: Floats) -> Floats:
+    if features.shape[1:] != theta.shape[:1]:
+        raise ProtocolError(
+            f"The coordinator sent {len(theta)} coefficients for {features.shape[1]} columns."
+        )
+    return features @ theta
+
+
 class _Strict:
-    def __init__(self, budget: Budget, state: State) -> None:
-        self.scores, self._budget = _Scores(state), budget
-        self.code = _planned_code(state, self.scores.dim, budget.bits)
+    def __init__(self, query: Scores, budget: Budget) -> None:
+        self._query, self._budget, self._code = query, budget, query.vector_code(budget.bits)
 
     def encode(self, block: Block) -> Bits:
-        return self.code.encode(self.scores(block)[1], block.stream())
+        return self._code.encode(self._scores(block), block.stream())
 
     def decode(self, messages: Messages) -> Floats:
-        return self.code.decode(messages.bits, messages.stream())
+        return self._code.decode(messages.bits, messages.stream())
+
+    def _scores(self, block: Block) -> Floats:
+        return self._query.scores(block.features, block.labels)[1]
 
 
 class _Batch(_Strict):
     """Remark 2: one message for the summed score of L rows, scaled to the length of a single one."""
 
     def encode(self, block: Block) -> Bits:
-        scores, size = self.scores(block)[1], self._budget.rows_per_message
+        scores, size = self._scores(block), self._budget.rows_per_message
         sums = np.add.reduceat(scores, np.arange(0, len(scores), size))
-        return self.code.encode(sums / math.sqrt(size), block.stream())
+        return self._code.encode(sums / math.sqrt(size), block.stream())
 
     def decode(self, messages: Messages) -> Floats:
         return super().decode(messages) * math.sqrt(self._budget.rows_per_message)
@@ -100,56 +118,52 @@ class _Batch(_Strict):
 class _Average(_Strict):
     """Remark 1: a row sends words in proportion to its score's length, where that beats a fixed length."""
 
-    def __init__(self, budget: Budget, state: State) -> None:
-        super().__init__(budget, state)
-        self._words = SampledWords(self.scores.dim, state["word_bits"]) if state["word_bits"] else None
+    def __init__(self, query: Scores, budget: Budget) -> None:
+        super().__init__(query, budget)
+        self._words = SampledWords(len(query.basis.inverse), query.word_bits) if query.word_bits else None
 
     def encode(self, block: Block) -> Bits:
         room = len(block.features) * self._budget.bits
         if self._words and room >= LEAST_SHARED_BITS:
-            return self._words.encode(self.scores(block)[1], room, block.stream())
+            return self._words.encode(self._scores(block), room, block.stream())
         return super().encode(block).reshape(-1)
 
     def decode(self, messages: Messages) -> Floats:
-        room = messages.rows * self._budget.bits
-        if self._words and room >= LEAST_SHARED_BITS:
+        shape = messages.rows, self._budget.bits
+        if self._words and math.prod(shape) >= LEAST_SHARED_BITS:
             return self._words.decode(messages.bits, messages.stream())
-        return self.code.decode(
-            np.resize(messages.bits, (messages.rows, self._budget.bits)), messages.stream()
-        )
+        return self._code.decode(np.resize(messages.bits, shape), messages.stream())
 
 
 class _Named:
     """The first coordinates go exactly, as the names of the row's levels, and the rest are quantised."""
 
-    def __init__(self, budget: Budget, state: State) -> None:
-        self._naming, self._bits = Naming.from_state(state), budget.bits
-        self._whitening = whitening_matrix(state, len(state["theta"]))[:, : self._naming.coordinates]
-        self._scores = _Scores(state, self._naming.coordinates)
+    def __init__(self, query: Scores, budget: Budget) -> None:
+        self._query, self._levels, self._bits = query, LevelCode.from_state(query.levels), budget.bits
         self._rest = None
-        if self._scores.dim:
-            rest = Budget(Kind.STRICT, self._naming.other_bits(budget.bits))  # refuses a share of no bits
-            self._rest = _planned_code(state, self._scores.dim, rest.bits)
+        if query.basis.named < len(query.basis.inverse):
+            rest = Budget(Kind.STRICT, self._levels.other_bits(budget.bits))  # refuses a share of no bits
+            self._rest = query.vector_code(rest.bits)
 
     def encode(self, block: Block) -> Bits:
-        stream, naming = block.stream(), self._naming
-        names, others = naming.deal(stream, len(block.features))
+        stream, levels, features = block.stream(), self._levels, block.features
+        names, others = levels.deal(stream, len(features))
         chance = stream.uniform(len(names))
-        residuals, scores = self._scores(block)
+        residuals, scores = self._query.scores(features, block.labels)
         bits = np.zeros((len(names), self._bits), np.uint8)
-        bits[names, : naming.bits] = naming.encode(block.features[names], residuals[names], chance[names])
+        bits[names, : levels.bits] = levels.encode(features[names], residuals[names], chance[names])
         if self._rest and others.any():
-            bits[others, -naming.other_bits(self._bits) :] = self._rest.encode(scores[others], stream)
+            bits[others, -levels.other_bits(self._bits) :] = self._rest.encode(scores[others], stream)
         return bits
 
     def decode(self, messages: Messages) -> Floats:
-        stream, naming, bits = messages.stream(), self._naming, messages.bits
-        names, others = naming.deal(stream, len(bits))
+        stream, levels, bits, basis = messages.stream(), self._levels, messages.bits, self._query.basis
+        names, others = levels.deal(stream, len(bits))
         stream.uniform(len(bits))  # the encoder's draws for rounding
-        decoded = np.zeros((len(bits), naming.coordinates + self._scores.dim), np.float32)
-        named = naming.decode(bits[names, : naming.bits], self._whitening)
-        decoded[names, : naming.coordinates] = named / naming.shares[0]
+        decoded = np.zeros((len(bits), len(basis.inverse)), np.float32)
+        named = levels.decode(bits[names, : levels.bits], basis.matrix[:, : basis.named])
+        decoded[names, : basis.named] = named / levels.shares[0]
         if self._rest and others.any():
-            rest = self._rest.decode(bits[others, -naming.other_bits(self._bits) :], stream)
-            decoded[others, naming.coordinates :] = rest / naming.shares[1]
+            rest = self._rest.decode(bits[others, -levels.other_bits(self._bits) :], stream)
+            decoded[others, basis.named :] = rest / levels.shares[1]
         return decoded

@@ -6,20 +6,22 @@ import numpy as np
 
 from bitlogit.arrays import Floats
 from bitlogit.data.designs import Design
-from bitlogit.data.population import Population
 from bitlogit.schemes.options import Options
-from bitlogit.schemes.score.knowledge import DesignKnowledge
-from bitlogit.schemes.score.recipe import RecipeWriter
+from bitlogit.schemes.score.channel import quantised_part
+from bitlogit.schemes.score.known_laws import DesignLaw
+from bitlogit.schemes.score.planning import Planner
 from bitlogit.schemes.score.whitening import Whitening
 
 
 def predict(options: Options, design: Design, theta: Floats, rows: int) -> Floats:
-    hessian, dim = Population(design, theta).hessian(theta), design.dim
-    whitening = Whitening.of(hessian, 1e-9 * design.covariance, np.arange(dim), dim, [])
-    recipe = RecipeWriter(options).write(whitening, DesignKnowledge(design, 0).weightings(theta, whitening))
-    variances = recipe.noise + recipe.signal
-    response = np.linalg.solve(hessian, recipe.unwhitening)
-    each_row: Floats = (response * variances) @ response.T
+    law = DesignLaw(design, 0)
+    hessian = law.hessian(theta, final=True)
+    whitening = Whitening.of(hessian + 1e-9 * design.covariance, law.kept, [])
+    tuning = Planner(options, design.dim, options.budget.bits).tune(law.weightings(theta, whitening, {}))
+    part = quantised_part(whitening, tuning, share=1)
+    each_row: Floats = np.linalg.solve(hessian, np.linalg.solve(hessian, part.shape).T) * (
+        part.noise + part.signal
+    )
     # After N rows the whitened error is energy / N, and the next rows' scores are longer by about that share.
     share = float((each_row * hessian).sum()) / rows
     return each_row / rows * (1 + share * math.log1p(1 / share))

@@ -1,51 +1,83 @@
-"""The whitening that nodes apply to their rows, and how it travels."""
+"""The whitening that nodes apply to their rows, and how it travels.
+
+It is a triangle W with WᵀHW ≈ I, once the named columns are put first. Any W leaves the answer unbiased, so
+long as both ends use the same one. So it travels as a coarsely rounded root of H, at a bit or two an entry.
+"""
 
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
+from numpy.typing import NDArray
 
 from bitlogit.arrays import Floats, Integers
-from bitlogit.protocol import State
+from bitlogit.errors import ProtocolError
+from bitlogit.glm.roots import invert, root_of
+from bitlogit.protocol.limits import MAX_DIM
+from bitlogit.quantisers.entropy import Reader, encode, encode_positive
+from bitlogit.randomness import Stream
+from bitlogit.schemes.hessian import _round_factor
 
-MOST_HALF_PRECISION_STRETCH = 30.0
-"""Half precision rounds to 1 in 2,000. Up to this stretch of a standardised column, that does no harm."""
+PRECISION = 0.005
+"""Rounding to this adds half as much to the share of noise."""
+LEFT_OUT, NAMED, QUANTISED = range(3)
+
+Coded = NDArray[np.uint8]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Whitening:
-    """An upper triangle W with WᵀHW ≈ I, once the named columns are put first.
+    coded: Coded
+    matrix: Floats  # (dim, coordinates) float32, zero at redundant columns
+    inverse: Floats  # (coordinates, dim): x = z @ inverse
+    named: int  # the first coordinates, which depend on the named columns alone
 
-    Any W leaves the answer unbiased, so long as both ends use the same one. So it is sent rounded.
-    """
+    @staticmethod
+    def of(hessian: Floats, kept: Integers, named: list[int]) -> "Whitening":
+        roles = np.full(len(hessian), LEFT_OUT)
+        roles[kept] = np.where(np.isin(kept, named), NAMED, QUANTISED)
+        order = _order(roles)
+        root = encode_root(root_of(hessian[np.ix_(order, order)]), PRECISION, Stream(0, "whitening"))
+        return _read(encode([len(roles)]) + encode(roles) + root)
 
-    state: State
-    matrix: Floats  # (dim, kept) float32, zero at redundant columns
-    inverse: Floats  # (kept, kept)
-    variances: Floats  # (kept,) of the whitened score, under the model
-    named: int  # coordinates
+    @staticmethod
+    def read(coded: Coded) -> "Whitening":
+        return _read(coded.tobytes())
 
-    @classmethod
-    def of(cls, hessian: Floats, floor: Floats, kept: Integers, dim: int, named: list[int]) -> "Whitening":
-        """`floor` is added to the Hessian, so that no direction is stretched without limit."""
-        is_named, floored = np.isin(kept, named), hessian + floor
-        order = np.argsort(~is_named, kind="stable")
-        upper = np.linalg.inv(np.linalg.cholesky(floored[np.ix_(order, order)])).T
-        stretch = np.abs(upper * np.sqrt(np.diag(floored))[order, None]).max()
-        rough = stretch < MOST_HALF_PRECISION_STRETCH and 1e-2 < np.diag(upper).min() <= upper.max() < 1e3
-        triangle = upper[np.triu_indices(len(kept))]
-        triangle[np.abs(triangle) < 1e-9] = 0  # subnormal numbers would slow every product
-        state = {
-            "whitening.triangle": triangle.astype(np.float16 if rough else np.float32),
-            "whitening.order": kept[order].astype(np.int16),
-        }
-        matrix = whitening_matrix(state, dim)
-        square = matrix[kept].astype(float)
-        variances = ((hessian @ square) * square).sum(axis=0)
-        return cls(state, matrix, np.linalg.inv(square), variances, int(is_named.sum()))
+    @property
+    def quantised(self) -> Floats:
+        """The columns of `matrix` that aren't named."""
+        return np.ascontiguousarray(self.matrix[:, self.named :])
 
 
-def whitening_matrix(state: State, dim: int) -> Floats:
-    order = state["whitening.order"]
-    matrix, (rows, columns) = np.zeros((dim, len(order)), np.float32), np.triu_indices(len(order))
-    matrix[order[rows], columns] = state["whitening.triangle"]
-    return matrix
+@lru_cache(maxsize=2)  # a whitening serves several rounds
+def _read(payload: bytes) -> Whitening:
+    reader = Reader(payload)
+    dim = int(reader.read(1)[0])
+    if not 0 < dim <= MAX_DIM:
+        raise ProtocolError("The coordinator's whitening is malformed.")
+    roles = reader.read(dim)
+    order = _order(roles)
+    root = read_root(reader, len(order), PRECISION, Stream(0, "whitening"))
+    matrix, inverse = np.zeros((dim, len(order)), np.float32), np.zeros((len(order), dim))
+    matrix[order], inverse[:, order] = invert(root), root
+    matrix[np.abs(matrix) < 1e-20] = 0  # subnormal numbers would slow every product
+    return Whitening(np.frombuffer(payload, np.uint8), matrix, inverse, int((roles == NAMED).sum()))
+
+
+def _order(roles: Floats | Integers) -> Integers:
+    return np.append(np.flatnonzero(roles == NAMED), np.flatnonzero(roles == QUANTISED))
+
+
+def encode_root(root: Floats, precision: float, stream: Stream) -> bytes:
+    step, below = (6 * precision / len(root)) ** 0.5, np.tri(len(root), k=-1, dtype=bool)
+    coded = encode_positive(np.diag(root), step / 2)
+    pivots = Reader(coded).read_positive(len(root), step / 2)
+    return coded + encode(_round_factor(root.T, pivots, step, stream.uniform(below.shape) - 0.5)[below])
+
+
+def read_root(reader: Reader, size: int, precision: float, stream: Stream) -> Floats:
+    step, below, factor = (6 * precision / size) ** 0.5, np.tri(size, k=-1, dtype=bool), np.eye(size)
+    pivots = reader.read_positive(size, step / 2)
+    factor[below] = (reader.read(int(below.sum())) - (stream.uniform(below.shape) - 0.5)[below]) * step
+    return factor.T * pivots

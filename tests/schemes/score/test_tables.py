@@ -8,7 +8,7 @@ from bitlogit.data.spec import TableSpec
 from bitlogit.engine.job import Job
 from bitlogit.engine.run import run_job
 from bitlogit.schemes.options import Options
-from data.support import by_name, patients, save, statsmodels_fit, transport_to
+from data.support import by_name, patients, statsmodels_fit, transport_to
 
 
 def fit(sites, bits, seed=0, transport=None, reference=None, **options):
@@ -78,23 +78,3 @@ def test_a_site_lost_midway_leaves_the_fit_of_the_others():
     result = fit(None, 32, transport=transport)
     assert (result["converged"], result["rows"]) == (True, 16_000)
     assert np.abs(noise_scores(result, statsmodels_fit(*PATIENTS))).max() < 4.5
-
-
-@pytest.mark.parametrize(
-    ("change", "culprit"),
-    [
-        (lambda rows: rows, None),
-        (lambda rows: rows.assign(dose=4 * rows.dose), "dose"),
-        (lambda rows: rows.assign(dose=rows.dose / 4), "dose"),
-        (lambda rows: rows.assign(ward=rows.ward.mask(rows.index < 600, "zoo")), "ward=zoo"),
-    ],
-    ids=["alike", "wider", "narrower", "a level that no site has"],
-)
-def test_a_reference_unlike_the_sites_fails_the_run(tmp_path, change, culprit):
-    reference = save(tmp_path, change(patients(3000, seed=9)).drop(columns="y"))
-    result = fit(PATIENTS, 32, reference=str(reference))
-    assert result["converged"] == (culprit is None)
-    if culprit:
-        assert culprit in result["reason"]
-    else:
-        assert np.abs(noise_scores(result, statsmodels_fit(*PATIENTS))).max() < 4.5

@@ -23,12 +23,12 @@ STEP_CHOICES = (1, 2, 3, 4, 6, 8, 16, 64, 1024)
 MOST_BITS = 62
 WORTHWHILE = 0.97
 """A column is named only if that is predicted to leave at most this share of the variance."""
-USUAL_CURVATURE = 0.12
+USUAL_VARIANCE = 0.12
 """The mean of p(1 − p) that the choice of columns assumes, as it is made before any label is heard."""
 
 
 @dataclass(frozen=True)
-class Naming:
+class LevelCode:
     """Word 0 says that the residual rounded to zero. The others give the levels, its sign and its size."""
 
     factors: tuple[range, ...]  # the dummies of each named column
@@ -37,13 +37,13 @@ class Naming:
     share: float  # of the rows that name their levels; at 1, every row sends both parts
 
     @classmethod
-    def from_state(cls, state: State) -> "Naming":
-        factors = tuple(range(start, stop) for start, stop in state["naming.factors"].tolist())
-        return cls(factors, state["naming.coordinates"], state["naming.steps"], state["naming.share"])
+    def from_state(cls, state: State) -> "LevelCode":
+        factors = tuple(range(start, stop) for start, stop in state["factors"].tolist())
+        return cls(factors, state["coordinates"], state["steps"], state["share"])
 
     def state(self) -> State:
         ends = np.array([(factor.start, factor.stop) for factor in self.factors])
-        return {f"naming.{name}": value for name, value in (vars(self) | {"factors": ends}).items()}
+        return vars(self) | {"factors": ends}
 
     @property
     def columns(self) -> list[int]:
@@ -87,8 +87,8 @@ class Naming:
         return scores
 
 
-def choose_naming(factors: tuple[range, ...], kept: Integers, bits: int) -> Naming | None:
-    """Add text columns one by one, while the predicted variance falls."""
+def choose_levels(factors: tuple[range, ...], kept: Integers, bits: int) -> tuple[LevelCode | None, float]:
+    """Add text columns one by one, while the predicted energy falls. Gives that energy too."""
     best, least = None, typical_energy(len(kept), bits)
     while True:
         named = best.factors if best else ()
@@ -98,38 +98,38 @@ def choose_naming(factors: tuple[range, ...], kept: Integers, bits: int) -> Nami
             if factor not in named
             for trial in _layouts((*named, factor), kept, bits)
         ]
-        energy, naming = min(trials, key=lambda trial: trial[0], default=(math.inf, None))
+        energy, code = min(trials, key=lambda trial: trial[0], default=(math.inf, None))
         if energy > WORTHWHILE * least:
-            return best
-        best, least = naming, energy
+            return best, least
+        best, least = code, energy
 
 
 @lru_cache(maxsize=256)
-def rounding_inflation(steps: int, mean_hessian: float) -> float:
+def rounding_inflation(steps: int, variance: float) -> float:
     """E[rounded residual²] / E[residual²], if p has the symmetric Beta law with this mean of p(1 − p)."""
-    shape = 2 * mean_hessian / max(1 - 4 * mean_hessian, 0.01)
+    shape = 2 * variance / max(1 - 4 * variance, 0.01)
     residuals = (np.arange(4099) + 0.5) / 4099
     chances = (4 * residuals * (1 - residuals)) ** (shape - 1) * (1 - residuals)
     sizes = _sizes(steps)
     return float(chances @ np.interp(residuals, sizes, sizes**2) / (chances @ residuals**2))
 
 
-def _layouts(factors: tuple[range, ...], kept: Integers, bits: int) -> list[tuple[float, Naming]]:
+def _layouts(factors: tuple[range, ...], kept: Integers, bits: int) -> list[tuple[float, LevelCode]]:
     """Each way to fit these columns into a message, with its predicted energy."""
-    naming = Naming(factors, 0, 1, 1.0)
-    named = len(set(naming.columns) & set(kept.tolist()))
+    code = LevelCode(factors, 0, 1, 1.0)
+    named = len(set(code.columns) & set(kept.tolist()))
     others, layouts = len(kept) - named, []
     most = (2 ** min(bits, MOST_BITS) - 1) // (2 * _combinations(factors))
     for steps in sorted({min(choice, most) for choice in STEP_CHOICES} - {0}):
-        naming = replace(naming, coordinates=named, steps=steps)
-        energy = named * rounding_inflation(steps, USUAL_CURVATURE)
+        code = replace(code, coordinates=named, steps=steps)
+        energy = named * rounding_inflation(steps, USUAL_VARIANCE)
         if not others:
-            layouts.append((energy, naming))
+            layouts.append((energy, code))
             continue
-        if naming.bits < bits:
-            layouts.append((energy + typical_energy(others, bits - naming.bits), naming))
+        if code.bits < bits:
+            layouts.append((energy + typical_energy(others, bits - code.bits), code))
         first, second = math.sqrt(energy), math.sqrt(typical_energy(others, bits))
-        layouts.append(((first + second) ** 2, replace(naming, share=first / (first + second))))
+        layouts.append(((first + second) ** 2, replace(code, share=first / (first + second))))
     return layouts
 
 

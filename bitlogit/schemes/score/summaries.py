@@ -1,0 +1,144 @@
+"""The label-free queries that `score` puts to the sites, besides the Hessian."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from bitlogit.arrays import Floats, Integers, sigmoid
+from bitlogit.protocol import Block, Kind
+from bitlogit.protocol.query import Answer, SumQuery
+from bitlogit.quantisers.base import row_norms
+from bitlogit.quantisers.entropy import Reader, encode, encode_positive
+from bitlogit.schemes.score import sums
+from bitlogit.schemes.score.lengths import label_law
+from bitlogit.schemes.score.messages import logits_of
+from bitlogit.schemes.score.whitening import Coded, Whitening
+
+PRECISION = 0.1
+"""Relative, of sizes that only guide the run."""
+RISE_PRECISION = 0.04
+BINS_PER_OCTAVE, LOWEST_OCTAVE, BINS = 4, -3, 72
+BIN_NORMS = 2 ** (LOWEST_OCTAVE + (np.arange(BINS) + 0.5) / BINS_PER_OCTAVE)
+COUNT_STEP = 0.1
+"""Of a count's fourth root, which keeps a single surprising row visible and a large count cheap."""
+
+
+@dataclass(frozen=True, eq=False)
+class Summary(SumQuery[Answer]):
+    kind = Kind.SUMMARY
+
+    def read(self, payload: bytes, seed: int, site: int) -> Answer:
+        reader = Reader(payload)
+        answer = self.parse(reader)
+        reader.finish()
+        return answer
+
+    def parse(self, reader: Reader) -> Answer:
+        raise NotImplementedError
+
+
+@dataclass(frozen=True, eq=False)
+class ColumnRanges(Summary[tuple[Floats, Floats]]):
+    discloses = "For each column, its sums of squares and fourth powers, and the gap if it has two values."
+
+    dim: int
+
+    def answer(self, blocks: Iterator[Block]) -> bytes:
+        powers, gaps = sums.column_sums(block.features for block in blocks)
+        sizes = np.append(powers + 1e-3, gaps[gaps > 0])
+        return encode(np.sign(gaps)) + encode_positive(sizes, PRECISION)
+
+    def parse(self, reader: Reader) -> tuple[Floats, Floats]:
+        gaps = np.sign(reader.read(self.dim))
+        sizes = reader.read_positive(2 * self.dim + int((gaps > 0).sum()), PRECISION)
+        gaps[gaps > 0] = sizes[2 * self.dim :]
+        return sizes[: 2 * self.dim].reshape(2, -1), gaps
+
+
+class LengthCounts(NamedTuple):
+    counts: Floats  # (2, BINS): by the model and by a coin
+    longest: float  # rounded up
+
+
+@dataclass(frozen=True, eq=False)
+class Lengths(Summary[LengthCounts]):
+    discloses = "A rough histogram of the whitened rows' lengths, and the longest of them to within 10%."
+
+    theta: Floats
+    whitening: Coded
+
+    def answer(self, blocks: Iterator[Block]) -> bytes:
+        matrix, counts, longest = Whitening.read(self.whitening).quantised, np.zeros((2, BINS)), 1e-6
+        for block in blocks:
+            norms = row_norms(logits_of(block.features, matrix))
+            lengths, *chances = label_law(sigmoid(logits_of(block.features, self.theta)), norms)
+            octaves = np.log2(lengths.clip(BIN_NORMS[0], BIN_NORMS[-1])) - LOWEST_OCTAVE
+            bins = (octaves * BINS_PER_OCTAVE).astype(np.intp)
+            counts += [np.bincount(bins, chance, BINS) for chance in chances]
+            longest = max(longest, float(norms.max()))
+        return encode(counts**0.25, COUNT_STEP) + encode_positive([longest], PRECISION)
+
+    def parse(self, reader: Reader) -> LengthCounts:
+        counts = reader.read((2, BINS), COUNT_STEP) ** 4
+        return LengthCounts(counts, float(reader.read_positive(1, PRECISION)[0] * np.exp(PRECISION / 2)))
+
+
+@dataclass(frozen=True, eq=False)
+class OverRounds(Summary[Answer]):
+    """A sum over the rows that have spoken, each with the weight of its round."""
+
+    theta: Floats  # (dim,) float32
+    whitening: Coded
+    stops: Integers  # (rounds, sites): where each round's rows end. It may go on to later rounds
+    weights: Floats  # (rounds so far,)
+
+    def cuts(self, site: int) -> list[int]:
+        return [int(stop) for stop in self.stops[: len(self.weights), site]]
+
+    def pieces(self, blocks: Iterator[Block]) -> Iterator[tuple[int, Floats]]:
+        """Rows, each run of them with the number of its round."""
+        for block in blocks:
+            ends = (np.array([0, *self.cuts(block.site)]) - block.first).clip(0, len(block.features))
+            for number in np.flatnonzero(np.diff(ends)).tolist():
+                yield number, block.features[ends[number] : ends[number + 1]]
+
+
+@dataclass(frozen=True, eq=False)
+class Correction(OverRounds[Floats]):
+    discloses = "The sum of the rows, each times the change in its fitted probability since it spoke."
+
+    step: float  # to which the whitened sum is rounded
+    thetas: tuple[Floats, ...]  # by round
+
+    def answer(self, blocks: Iterator[Block]) -> bytes:
+        total = np.zeros(len(self.theta))
+        for number, features in self.pieces(blocks):
+            total += self.weights[number] * sums.correction(features, self.theta, self.thetas[number])
+        return encode(total @ Whitening.read(self.whitening).matrix, self.step)
+
+    def parse(self, reader: Reader) -> Floats:
+        inverse = Whitening.read(self.whitening).inverse
+        return reader.read(len(inverse), self.step) @ inverse
+
+
+@dataclass(frozen=True, eq=False)
+class Rises(OverRounds[Floats]):
+    discloses = "For each of some changes to the coefficients, rough sums of how far the rows' logits move."
+
+    directions: Floats  # (steps, coordinates) float16, whitened
+    sizes: Floats  # (steps,) float32
+
+    def answer(self, blocks: Iterator[Block]) -> bytes:
+        steps = (self.directions * self.sizes[:, None]) @ Whitening.read(self.whitening).matrix.T
+        total = np.zeros((4, len(steps)))
+        for number, features in self.pieces(blocks):
+            total += sums.probe_sums(features, self.theta, steps) * [*[[self.weights[number]]] * 2, [1], [1]]
+        total[2:] **= [[1 / 4], [1 / 6]]
+        return encode_positive(total.clip(1e-20), RISE_PRECISION)
+
+    def parse(self, reader: Reader) -> Floats:
+        total = reader.read_positive((4, len(self.sizes)), RISE_PRECISION).clip(max=1e30)
+        total[2:] **= [[4], [6]]
+        return total
