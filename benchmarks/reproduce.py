@@ -27,7 +27,7 @@ from bitlogit.experiments.sweep import run_sweep
 from bitlogit.randomness import derive_seed
 from bitlogit.report import drawing
 from bitlogit.report.sweep_figures import add_legends, draw_means, draw_slice, mark_elbow, slice_chart
-from bitlogit.report.tables import slope_words
+from bitlogit.report.sweep_tables import slope_words
 from bitlogit_cli.terminal import log, print_table
 
 LOSS = "squared_error"
@@ -157,7 +157,7 @@ def bound_checks(summaries: Sequence[Summary], second_look: Sequence[Summary]) -
 
 def save(chart: drawing.Chart, path: Path) -> None:
     """With a palette, which takes a third of the bytes."""
-    Image.open(io.BytesIO(chart.png)).convert("RGB").quantize(128, Image.Quantize.FASTOCTREE).save(
+    Image.open(io.BytesIO(chart.files["png"])).convert("RGB").quantize(128, Image.Quantize.FASTOCTREE).save(
         path, optimize=True
     )
 

@@ -1,15 +1,20 @@
-"""A run's result as an object."""
+"""Results as objects."""
 
 import os
 import warnings
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
+
+import numpy as np
 
 from bitlogit.api.sites import Features, open_table
 from bitlogit.arrays import Floats
-from bitlogit.engine.predict import load_result, predict
-from bitlogit.engine.result import FORMAT, Result, inference, result_json
+from bitlogit.engine.coefficients import FIELDS, coefficients_of
+from bitlogit.engine.result import Result, read_result, result_json
 from bitlogit.errors import BitlogitError, InputError, printable
+from bitlogit.report import sections
+from bitlogit.report.page import Page
 
 
 @dataclass(frozen=True)
@@ -23,6 +28,8 @@ class Coefficient:
     ci_low: float | None  # of the 95% interval
     ci_high: float | None
     odds_ratio: float | None
+    odds_ratio_low: float | None
+    odds_ratio_high: float | None
 
 
 @dataclass(frozen=True)
@@ -36,19 +43,12 @@ class Traffic:
     downlink_wire_bytes: int
 
 
-@dataclass(frozen=True)
-class FitResult:
-    raw: Result = field(repr=False)
-    """All that result.json holds, such as a synthetic run's "truth" and "bounds"."""
+@dataclass(frozen=True, repr=False)
+class JobResult:
+    """What every kind of job gives. Each key of `raw` can also be read as an attribute, or by indexing."""
 
-    @property
-    def converged(self) -> bool:
-        return bool(self.raw["converged"])
-
-    @property
-    def reason(self) -> str | None:
-        """Why the run didn't converge, and the remedy."""
-        return None if self.converged else str(self.raw["reason"])
+    raw: Result
+    """All that result.json holds."""
 
     @property
     def warnings(self) -> tuple[str, ...]:
@@ -59,15 +59,6 @@ class FitResult:
         return int(self.raw["rows"])
 
     @property
-    def coefficients(self) -> dict[str, Coefficient]:
-        """By name, in the model's order."""
-        entries = (entry | inference(entry, self.converged) for entry in self.raw["coefficients"])
-        return {
-            entry["name"]: Coefficient(*(entry[column.name] for column in fields(Coefficient)))
-            for entry in entries
-        }
-
-    @property
     def traffic(self) -> Traffic:
         up, down = self.raw["uplink"], self.raw["downlink"]
         return Traffic(
@@ -75,35 +66,110 @@ class FitResult:
         )
 
     def summary(self) -> str:
-        """The verdict, the traffic and the table of coefficients, as plain text."""
-        table = [["name", *(column.name for column in fields(Coefficient))]]
-        for name, coefficient in self.coefficients.items():
-            cells = ("-" if value is None else f"{value:.4g}" for value in vars(coefficient).values())
-            table.append([printable(name), *cells])
-        widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-        lines = ["  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]) for row in table]
-        notes = [*self.warnings, *([] if self.converged else [f"NOT CONVERGED. {self.reason}"])]
-        return "\n".join([self._headline(), *map(printable, notes), *lines])
+        """The tables that the command prints, as plain text."""
+        return sections.text_of(self.raw, full=bool(self.raw.get("truth")))
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write result.json, which `load` and the commands read."""
+        Path(path).write_text(f"{result_json(self.raw)}\n", encoding="utf-8")
+
+    def __getitem__(self, key: str) -> Any:
+        return self.raw[key]
+
+    def __getattr__(self, key: str) -> Any:
+        try:
+            return vars(self)["raw"][key]
+        except KeyError:
+            raise AttributeError(f"This result has no {key!r}.") from None
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__}: {printable(sections.outline(self.raw))}>"
+
+    def _repr_html_(self) -> str:
+        page = Page(sections.title(self.raw))
+        page.add([sections.outline(self.raw), *sections.alerts(self.raw)])
+        for parts in sections.sections(self.raw, full=bool(self.raw.get("truth"))).values():
+            page.add(parts)
+        return page.fragment()
+
+
+class FitResult(JobResult):
+    @property
+    def converged(self) -> bool:
+        return bool(self.raw["converged"])
+
+    @property
+    def reason(self) -> str | None:
+        """Why the run didn't converge, and the remedy."""
+        return None if self.converged else str(self.raw["reason"])
+
+    @property
+    def coefficients(self) -> dict[str, Coefficient]:
+        """By name, in the model's order."""
+        return {
+            entry["name"]: Coefficient(*(entry[name] for name in FIELDS))
+            for entry in coefficients_of(self.raw)
+        }
+
+    @property
+    def covariance(self) -> Floats | None:
+        """In the order of `coefficients`, with NaN at those that have no standard error."""
+        stored = self.raw.get("covariance")
+        return None if stored is None else np.array(stored, float)
 
     def predict_proba(self, table: str | os.PathLike[str] | Features) -> Floats:
         """The positive class's probability for each row, or NaN where the row is incomplete."""
+        from bitlogit.engine.predict import predict
+
         if not self.converged:
             raise NotConvergedError(self)
         return predict(self.raw, open_table(table))
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write result.json, which `load` and `bitlogit predict` read."""
-        Path(path).write_text(f"{result_json(self.raw)}\n", encoding="utf-8")
+    def to_frame(self) -> Any:
+        """The coefficients as a pandas data frame, by name."""
+        import pandas as pd
 
-    def __repr__(self) -> str:
-        return f"<FitResult {self._headline()}{'' if self.converged else ' NOT CONVERGED.'}>"
+        return pd.DataFrame(coefficients_of(self.raw)).set_index("name")[list(FIELDS)].astype(float)
 
-    def _headline(self) -> str:
-        traffic, sites = self.traffic, len(self.raw["sites"])
-        return (
-            f"{self.raw['scheme']}: {self.rows:,} rows at {sites} site{'s' * (sites != 1)}, "
-            f"{traffic.message_bits:,} message bits and {traffic.summary_bits:,} summary bits."
+
+class Description(JobResult):
+    def to_frame(self) -> Any:
+        """A pandas frame with a row for each site, class, column and level. The total has no site."""
+        import pandas as pd
+
+        rows = [
+            {"site": part.get("name"), "class": group, "column": column["name"], "level": level}
+            | {key: figures.get(key) for key in ("rows", "missing", "mean", "sd")}
+            | {"count": count}
+            for part in (self.raw, *self.raw["sites"])
+            for column in part.get("columns") or ()
+            for group in ("all", "negative", "positive")
+            if (figures := column[group])
+            for level, count in (figures.get("levels") or {None: None}).items()
+        ]
+        return pd.DataFrame(rows)
+
+
+class Validation(JobResult):
+    def to_frame(self) -> Any:
+        """A pandas data frame with a row for all sites together, and one for each."""
+        import pandas as pd
+
+        parts = [self.raw, *self.raw["sites"]]
+        rows = [
+            {key: part.get(key) for key in ("rows", "events", "log_loss", "brier", "auc")}
+            | {
+                f"calibration_{key}": (part.get("calibration") or {}).get(key)
+                for key in ("slope", "intercept")
+            }
+            for part in parts
+        ]
+        return pd.DataFrame(
+            rows, index=pd.Index([part.get("name", "all sites") for part in parts], name="site")
         )
+
+
+KINDS = {"fit": FitResult, "describe": Description, "validate": Validation}
 
 
 class NotConvergedError(BitlogitError):
@@ -119,17 +185,14 @@ class NotConvergedError(BitlogitError):
         return printable(self.result.reason or "")
 
 
-def load(path: str | os.PathLike[str]) -> FitResult:
+def load(path: str | os.PathLike[str]) -> Any:
     """Read a result.json, or the folder that holds one. It warns if that run didn't converge."""
-    result = FitResult(load_result(path))
+    stored = read_result(path)
     try:
-        later = result.raw["format"] > FORMAT
-        if not later:
-            result.summary()  # reads every key that the result's properties need
+        result = KINDS[stored["kind"]](stored)
+        result.summary()  # reads every key that the result's properties need
     except (LookupError, TypeError, ValueError):
         raise InputError(f"{path} is not a run's result. Give a result.json that bitlogit wrote.") from None
-    if later:
-        raise InputError(f"{path} is from a later release. Upgrade bitlogit to read it.")
-    if not result.converged:
-        warnings.warn(f"This run didn't converge. {result.reason}", stacklevel=2)
+    if not stored["converged"]:
+        warnings.warn(f"This run didn't converge. {stored['reason']}", stacklevel=2)
     return result

@@ -1,7 +1,7 @@
 """Limits on T = Tr I_M, the Fisher information that the messages keep for each row."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from bitlogit.bounds.tails import tails_of
 from bitlogit.data.designs import Design
@@ -9,7 +9,7 @@ from bitlogit.protocol import Budget, Kind
 
 REMARKS = {
     Kind.STRICT: "Each message depends on its own row and on earlier messages alone.",
-    Kind.AVERAGE: "Remark 1: each row has a self-delimiting word, made from it and earlier words alone.",
+    Kind.AVERAGE: "A node enforces only a block's total bits, so a word may depend on many rows.",
     Kind.BATCH: "Remark 2: each message depends on its own rows and on earlier messages alone.",
 }
 """What the lemmas assume under each budget."""
@@ -40,8 +40,8 @@ def second_moment_limit(second_moment: float, bits: int) -> float:
 def lemma_limits(design: Design, budget: Budget) -> list[Limit]:
     """Lemmas 1 to 3 under a budget.
 
-    Remark 1: Lemma 1 rests on the message's entropy alone, so it holds for an average length. The others
-    don't. Remark 2: the summed score of L rows has tails √L times as wide, so the limits for each row stand.
+    Remark 1 extends Lemma 1 to an average length if each row has a word of its own, which no node enforces.
+    Remark 2: the summed score of L rows has tails √L times as wide, so the limits for each row stand.
     """
     tails, bits = tails_of(design), budget.bits
     first = Limit("Lemma 1", None, "X is not sub-Gaussian")
@@ -52,7 +52,8 @@ def lemma_limits(design: Design, budget: Budget) -> list[Limit]:
     if budget.kind is Kind.AVERAGE:
         why = "needs a fixed length, and Remark 1 doesn't extend it"
         if first.value:
-            first = replace(first, note=f"{first.note}, if each row is coded alone (Remark 1)")
+            alone = f"Remark 1 gives T ≤ {first.value:.4g} only if each row is coded alone"
+            first = Limit(first.name, None, alone)
         return [first, Limit(second.name, None, why), Limit("Lemma 3", None, why)]
     if tails.sub_exponential:
         value = sub_exponential_limit(tails.sub_exponential, bits)

@@ -1,12 +1,14 @@
 """Lower bounds on the expected error at the worst θ, and the paper's upper bound."""
 
 import math
-from dataclasses import asdict, dataclass
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from bitlogit.bounds.lemmas import Limit, information_limit, lemma_limits, whole_row_limit
+from bitlogit.bounds.rate_distortion import least_error_a_row
 from bitlogit.bounds.tails import least_curvature, tails_of
 from bitlogit.data.designs import Design
 from bitlogit.protocol import Budget, Kind, cut
@@ -16,6 +18,8 @@ BOXES = np.geomspace(1e-5, 3, 400)
 """The half-widths B that Corollary 1 tries. Each gives a true bound, so the grid only costs sharpness."""
 ASYMPTOTIC_ROWS = 10
 """The sharp bound is a limit in n. It is shown from this many times d²/k rows on."""
+LOCAL_SHARE = 0.05
+"""A local bound is shown once it is under this share of ‖θ‖². Before that, shrinking θ can beat it."""
 
 
 @dataclass(frozen=True)
@@ -83,27 +87,52 @@ def kept_share(dim: int, bits: int) -> float:
 def sharp_gaussian(design: Design, budget: Budget, rows: int) -> Bound:
     """Given the residuals, the score across θ is Gaussian, for one row or summed over a batch."""
     dim, name = design.dim, "Sharp Gaussian"
-    least_rows = math.ceil(ASYMPTOTIC_ROWS * dim**2 / min(budget.bits, dim))
-    if design.name != "gaussian":
-        return Bound(name, "excess_risk", None, "X is not Gaussian")
-    if budget.kind is Kind.AVERAGE:
-        return Bound(name, "excess_risk", None, "needs a fixed length: large residuals may take more bits")
-    if rows < least_rows:
-        return Bound(name, "excess_risk", None, f"asymptotic, and n is below {least_rows:,}")
+    if obstacle := _gaussian_obstacle(design, budget, rows):
+        return Bound(name, "excess_risk", None, obstacle)
     share = kept_share(dim - 1, budget.bits)
     value = ((dim - 1) / share + 1) / (2 * rows)
     return Bound(name, "excess_risk", value, f"asymptotic; a message keeps at most s = {share:.3g}")
 
 
-def lower_bounds(design: Design, budget: Budget, rows: int) -> dict[str, Any]:
-    """The `bounds` of a result: the best for each loss, and all of them."""
-    bounds = [*theorems(design, budget, rows), *corollary(design, budget, rows)]
-    bounds.append(sharp_gaussian(design, budget, rows))
+def rate_distortion(design: Design, budget: Budget, rows: int, signal: float) -> Bound:
+    """The same argument for squared error, whose directions differ in cost. It knows the signal."""
+    name, loss = "Rate-distortion", "squared_error"
+    if obstacle := _gaussian_obstacle(design, budget, rows):
+        return Bound(name, loss, None, obstacle)
+    value = least_error_a_row(design, budget.bits, signal) / rows
+    if value > LOCAL_SHARE * signal**2:
+        return Bound(name, loss, None, "asymptotic, and the error is not yet small beside θ")
+    return Bound(name, loss, value, f"asymptotic; at the worst θ near any of signal {signal:g}")
+
+
+def lower_bounds(
+    design: Design, budget: Budget, rows: int, signal: float = 0.0, void: str = ""
+) -> dict[str, Any]:
+    """The `bounds` of a result: the best for each loss, and all of them.
+
+    `void` says why the budget's bounds don't cover a run. The one for whole rows covers any.
+    """
+    *limited, whole = theorems(design, budget, rows)
+    limited += [
+        rate_distortion(design, budget, rows, signal),
+        *corollary(design, budget, rows),
+        sharp_gaussian(design, budget, rows),
+    ]
+    if void:
+        limited = [replace(bound, value=None, note=void) for bound in limited]
+    bounds = sorted([*limited, whole], key=lambda bound: LOSSES.index(bound.loss))
     best = {
         loss: max((bound.value for bound in bounds if bound.loss == loss and bound.value), default=None)
         for loss in LOSSES
     }
     return {**best, "all": [asdict(bound) for bound in bounds]}
+
+
+def applying(bounds: Mapping[str, Any], loss: str) -> dict[str, float]:
+    """From `lower_bounds`, the values of those on one loss that apply, by name."""
+    return {
+        bound["name"]: bound["value"] for bound in bounds["all"] if bound["loss"] == loss and bound["value"]
+    }
 
 
 def bound_on_box(design: Design, budget: Budget, rows: int, box: float) -> Bound:
@@ -123,3 +152,12 @@ def grouped_upper_bound(design: Design, budget: Budget, rows: int) -> Bound:
         return Bound(name, "excess_risk", None, "needs 2 bits or more from each row")
     value = sum(math.sqrt(len(group)) for group in cut(range(design.dim), budget.bits - 1)) ** 2 / (2 * rows)
     return Bound(name, "excess_risk", value, "asymptotic; the grouped scheme reaches it")
+
+
+def _gaussian_obstacle(design: Design, budget: Budget, rows: int) -> str:
+    least_rows = math.ceil(ASYMPTOTIC_ROWS * design.dim**2 / min(budget.bits, design.dim))
+    if design.name != "gaussian":
+        return "X is not Gaussian"
+    if budget.kind is Kind.AVERAGE:
+        return "needs a fixed length: large residuals may take more bits"
+    return f"asymptotic, and n is below {least_rows:,}" * (rows < least_rows)

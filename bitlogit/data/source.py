@@ -45,6 +45,7 @@ class Model:
     warnings: Sequence[str] = ()
     keys: Mapping[str, Any] = field(default_factory=dict)  # JSON values that the result gains
     site_keys: Mapping[int, Mapping[str, Any]] = field(default_factory=dict)  # and that its sites gain
+    terms: Mapping[str, Sequence[int]] = field(default_factory=dict)  # the columns of each, for joint tests
 
 
 class Source(Protocol):
@@ -63,5 +64,5 @@ class Source(Protocol):
     def drawn_shards(self, seed: int) -> Sequence["SyntheticShard"]:
         """What each node is to draw, by site number. Empty if the sites bring their own rows."""
 
-    def model(self, transport: Transport, seed: int, l2: float) -> Model:
-        """Agree on the model matrix with the sites, under the public seed."""
+    def model(self, transport: Transport, seed: int, l2: float, private: bool = False) -> Model:
+        """Agree on the model matrix with the sites. If `private`, no row may bear on it."""

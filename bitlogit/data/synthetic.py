@@ -1,5 +1,6 @@
 """A node's share of a synthetic experiment, drawn in chunks as it is read."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import ClassVar
@@ -10,7 +11,8 @@ from bitlogit.arrays import Floats
 from bitlogit.data.designs import Design
 from bitlogit.data.source import Columns, Model
 from bitlogit.errors import ProtocolError
-from bitlogit.protocol import BLOCK_ROWS, Request
+from bitlogit.glm.logistic import Chunk
+from bitlogit.protocol import BLOCK_ROWS, Request, cut
 from bitlogit.protocol.limits import MAX_NODES, MAX_ROWS, MAX_SIGNAL, require_range
 from bitlogit.protocol.transport import Transport
 from bitlogit.randomness import derive_seed
@@ -54,6 +56,9 @@ class SyntheticShard:
             labels.append(self._latest[chunk][1][part])
         return np.concatenate(features), np.concatenate(labels)
 
+    def scan(self, span: range) -> Iterator[Chunk]:
+        return (Chunk.of(*self.read(piece)) for piece in cut(span, BLOCK_ROWS))
+
 
 @dataclass(frozen=True)
 class Experiment:
@@ -78,7 +83,7 @@ class Experiment:
             for site, rows in self._rows_by_site().items()
         ]
 
-    def model(self, transport: Transport, seed: int, l2: float) -> Model:
+    def model(self, transport: Transport, seed: int, l2: float, private: bool = False) -> Model:
         return Model(Columns.numbered(self.design.dim, l2), self._rows_by_site())
 
     def _rows_by_site(self) -> dict[int, int]:

@@ -7,6 +7,8 @@ from bitlogit.data.designs import Design
 from bitlogit.data.source import Source
 from bitlogit.data.spec import TableSpec
 from bitlogit.data.synthetic import Experiment
+from bitlogit.errors import InputError
+from bitlogit.protocol.plugins import Parameters, with_defaults
 from bitlogit.randomness import derive_seed
 from bitlogit.schemes import load_scheme
 from bitlogit.schemes.options import Options
@@ -64,15 +66,35 @@ def complete_job(given: Options, data: Experiment | TableSpec, seed: int) -> Job
     options = replace(given, scheme=given.scheme or default_scheme(given, data))
     if options.bits is None and load_scheme(options.scheme).least_bits is not None and data.design:
         options = replace(options, bits=DEFAULT_BITS)
-    job = Job(options, data, seed)
-    check_job(job)
-    return job
+    check_job(Job(options, data, seed))
+    return Job(with_parameters(options), data, seed)
 
 
 def check_job(job: Job) -> None:
     """Refuse a job that can't run, before any node is started."""
+    if job.kind != "fit":
+        return
     load_scheme(job.options.scheme).check(job.options, job.data)
-    if job.options.quantiser:
-        from bitlogit.quantisers import load_quantiser
+    if job.options.unknown_law and not job.data.design:
+        raise InputError("`unknown_law` is for synthetic rows. For files, give a `schema`.")
+    if job.options.epsilon and not (job.data.design or {"schema", "reference"} & {*job.data.needs}):
+        raise InputError(
+            "`epsilon` needs a `schema` or a `reference`: the sites' summaries wouldn't be private."
+        )
+    with_parameters(job.options)
 
-        load_quantiser(job.options.quantiser)
+
+def declared_parameters(options: Options) -> Parameters:
+    """Those of the scheme and of its quantiser, with their defaults."""
+    declared = load_scheme(options.scheme).parameters
+    if not options.quantiser:
+        return declared
+    from bitlogit.quantisers import load_quantiser
+
+    return {**declared, **getattr(load_quantiser(options.quantiser), "parameters", {})}
+
+
+def with_parameters(options: Options) -> Options:
+    """With a value for every declared parameter."""
+    owner = f"The {options.scheme} scheme" + f" with {options.quantiser}" * bool(options.quantiser)
+    return replace(options, parameters=with_defaults(owner, declared_parameters(options), options.parameters))

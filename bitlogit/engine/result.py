@@ -1,10 +1,10 @@
 """The result of a run as JSON values, and the progress that leads to it."""
 
 import json
-import math
+import os
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
-from statistics import NormalDist
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,13 +12,14 @@ import numpy as np
 from bitlogit.arrays import Floats
 from bitlogit.data.readers.spelling import quoted
 from bitlogit.data.source import Model
+from bitlogit.engine.inference import inference_keys, own_estimates
 from bitlogit.engine.job import Job
+from bitlogit.errors import InputError
+from bitlogit.glm.inference import INTERVAL_WIDTH as INTERVAL_WIDTH
 from bitlogit.protocol.transport import Transport
 from bitlogit.schemes.fit import Fit
 
 FORMAT = 1
-INTERVAL_WIDTH = NormalDist().inv_cdf(0.975)
-"""Standard errors from an estimate to either end of its 95% interval."""
 
 Result = dict[str, Any]
 
@@ -39,9 +40,8 @@ class Progress:
     predicted_excess_risk: float | None = None
     unlimited_squared_error: float | None = None
     unlimited_excess_risk: float | None = None
-    estimates: Mapping[str, float] = field(
-        default_factory=dict
-    )  # on the user's scale; a result doesn't keep them
+    estimates: Mapping[str, float] = field(default_factory=dict)
+    """By name, on the user's scale. A result's history doesn't keep them."""
 
 
 Observer = Callable[[Progress], None]
@@ -84,26 +84,27 @@ def build_result(job: Job, transport: Transport, model: Model, fit: Fit, history
         f"columns determine it{' in the reference' if job.data.reference else ''}."
         for column in fit.redundant
     ]
-    coefficients = _coefficients(model, fit)
     lost = [
         f"{transport.names[site]} was lost. The result rests on {fit.rows.get(site, 0):,} of its rows."
         for site in sorted(transport.lost)
     ]
     result = {
         "format": FORMAT,
+        "kind": job.kind,
         "scheme": job.options.scheme,
         "bits": job.options.bits,
         "rows": sum(fit.rows.values()),
         "converged": converged,
         "reason": fit.failure,
         "warnings": [*lost, *model.warnings, *redundant, *fit.warnings],
-        "coefficients": [entry | inference(entry, converged) for entry in coefficients],
+        **inference_keys(model, fit),
         "sites": [
             {
                 "name": name,
                 "rows": fit.rows.get(site, 0),
                 "lost": site in transport.lost,
                 **model.site_keys.get(site, {}),
+                **own_estimates(model, fit, site),
             }
             for site, name in enumerate(transport.names)
         ],
@@ -133,50 +134,34 @@ def enter_traffic(result: Result, transport: Transport) -> None:
         part["downlink"] = {"wire_bytes": total.downlink_bytes}
 
 
-INFERENCE = ("z", "p", "ci_low", "ci_high", "odds_ratio", "odds_ratio_low", "odds_ratio_high")
-
-LARGEST_EXPONENT = 709
-"""Past this an odds ratio is no float, and JSON has no infinity."""
-
-
-def inference(coefficient: dict[str, Any], converged: bool) -> dict[str, float | None]:
-    """Wald's test and 95% interval. A run that didn't converge has no claim to either."""
-    estimate, error = coefficient["estimate"], coefficient["std_error"]
-    if not converged or estimate is None or not error:
-        return dict.fromkeys(INFERENCE)
-    z, low, high = estimate / error, estimate - INTERVAL_WIDTH * error, estimate + INTERVAL_WIDTH * error
-    odds = [math.exp(value) if value <= LARGEST_EXPONENT else None for value in (estimate, low, high)]
-    return dict(zip(INFERENCE, [z, math.erfc(abs(z) / math.sqrt(2)), low, high, *odds], strict=True))
-
-
-def result_json(result: Result) -> str:
-    """Strict JSON, which has no NaN or infinity: those become null."""
-    return json.dumps(json.loads(json.dumps(result), parse_constant=lambda _: None), indent=1)
-
-
-def _coefficients(model: Model, fit: Fit) -> list[dict[str, Any]]:
-    """On the user's own scale."""
-    unscaling = np.eye(len(fit.theta)) if model.unscaling is None else model.unscaling.copy()
-    unscaling[:, list(fit.redundant)] = 0
-
-    def errors(covariance: Floats | None) -> Floats:
-        if covariance is None:
-            return np.full(len(unscaling), np.nan)
-        known = np.isfinite(np.diag(covariance))
-        variances = (unscaling @ np.where(np.outer(known, known), covariance, 0) * unscaling).sum(axis=1)
-        return np.where(unscaling[:, ~known].any(axis=1), np.nan, np.sqrt(variances.clip(0)))
-
-    figures = np.array([unscaling @ fit.theta, errors(fit.covariance), errors(fit.noise_covariance)]).T
-    figures[list(fit.redundant)] = np.nan
-    keys = ("estimate", "std_error", "quantisation_error")
-    return [
-        {"name": name}
-        | {key: None if math.isnan(value) else value for key, value in zip(keys, row, strict=True)}
-        for name, row in zip(model.columns.names, figures.tolist(), strict=True)
-    ]
-
-
 def reworded(result: Result, wording: Callable[[str], str]) -> Result:
     """With its reason and warnings as an interface words them."""
     reason = result["reason"] and wording(result["reason"])
     return result | {"reason": reason, "warnings": list(map(wording, result["warnings"]))}
+
+
+def result_json(result: Result) -> str:
+    """Strict JSON, which has no NaN or infinity: those become null."""
+    import msgspec
+
+    return msgspec.json.format(
+        msgspec.json.encode(result, enc_hook=lambda value: value.item()), indent=1
+    ).decode()
+
+
+def read_result(source: str | os.PathLike[str]) -> Result:
+    """From a result.json, or from the folder that holds one."""
+    path = Path(source, "result.json") if Path(source).is_dir() else Path(source)
+    if path.with_name("journal").is_file() and not path.exists():
+        raise InputError(f"The run in {source} has no result yet. Repeat its command to resume it.")
+    try:
+        result: Result = {"kind": "fit"} | json.loads(path.read_bytes())
+        if result["format"] > FORMAT:
+            raise InputError(f"{path} is from a later release. Upgrade bitlogit to read it.")
+        if result.keys() >= {"rows", "converged", "reason", "warnings", "sites", "uplink", "downlink", "job"}:
+            return result
+    except OSError as error:
+        raise InputError(f"{path} can't be read: {error.strerror}. Check the path.") from None
+    except (json.JSONDecodeError, UnicodeError, LookupError, TypeError):
+        pass
+    raise InputError(f"{path} is not a run's result. Give a result.json that bitlogit wrote, or its folder.")

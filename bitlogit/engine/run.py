@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from bitlogit.arrays import Floats, keep_freed_memory
 from bitlogit.data.source import Model
-from bitlogit.engine.job import Job, check_job
+from bitlogit.engine.job import Job, check_job, with_parameters
 from bitlogit.engine.result import History, Observer, Result, build_result
 from bitlogit.protocol.transport import Transport
 from bitlogit.schemes import Task, load_scheme
@@ -29,7 +29,7 @@ def blind_task(job: Job, model: Model, transport: Transport, report: Callable[[F
     """What the estimator is told: at most the design, and never θ or the seed of the rows."""
     design = None if job.options.unknown_law else job.data.design
     return Task(
-        job.options,
+        with_parameters(job.options),
         model.columns,
         model.rows,
         job.public_seed,

@@ -4,13 +4,15 @@ from collections.abc import Sequence
 from typing import Any, cast
 
 from bitlogit.arrays import Floats
+from bitlogit.bounds.assumptions import mixes_rows, sends_sums
 from bitlogit.bounds.certificate import certify
 from bitlogit.bounds.forecast import Errors, Forecast
 from bitlogit.bounds.minimax import LOSSES, lower_bounds
 from bitlogit.data.population import Population
 from bitlogit.data.synthetic import SyntheticShard
 from bitlogit.protocol.ledger import Ledger
-from bitlogit.schemes import Fit
+from bitlogit.quantisers import DEFAULT_QUANTISER, QUANTISERS
+from bitlogit.schemes import SCHEMES, Fit
 from bitlogit.schemes.options import Options
 
 
@@ -18,6 +20,7 @@ class Theory:
     def __init__(self, options: Options, shards: Sequence[SyntheticShard], ledger: Ledger) -> None:
         self._options, self._ledger = options, ledger
         self._design, self._truth, self._rows = shards[0].design, shards[0].theta, sum(map(len, shards))
+        self._signal, self._void, self._vetted = shards[0].signal, "", 0
         self._population = Population(self._design, self._truth)
         self._forecast = Forecast(options, self._design, self._truth, self._rows)
 
@@ -26,7 +29,7 @@ class Theory:
         step, heard, options = self._errors(theta), self._rows, self._options
         if options.bits is not None:
             heard = min(max(self._ledger.total().messages * options.rows_per_message, 1), heard)
-            bounds = lower_bounds(self._design, options.budget, heard)
+            bounds = self._bounds(heard)
             step |= {f"{loss}_bound": bounds[loss] for loss in LOSSES}
         for name, expected in (
             ("predicted", self._forecast.predicted),
@@ -43,11 +46,24 @@ class Theory:
             certificate = certify(self._design, options.budget.bits, self._truth, group_rows)
         return {
             "truth": {"theta": self._truth.tolist(), **self._errors(fit.theta)},
-            "bounds": None if options.bits is None else lower_bounds(self._design, options.budget, rows),
+            "bounds": None if options.bits is None else self._bounds(rows),
             "predicted": self._forecast.predicted(rows),
             "unlimited": self._forecast.unlimited(rows),
             "certificate": certificate,
         }
+
+    def _bounds(self, rows: int) -> dict[str, Any]:
+        options, requests = self._options, list(self._ledger.requests.values())
+        # The tests hold the built-in encoders to their own rows, and private noise would fail any probe.
+        foreign = options.scheme not in SCHEMES or (options.quantiser or DEFAULT_QUANTISER) not in QUANTISERS
+        probed = foreign and not (options.average or options.epsilon)
+        for request in requests[self._vetted :]:
+            if sends_sums(request):
+                self._void = "the scheme also sends sums, which no k limits"
+            elif probed and mixes_rows(request, self._design, self._truth):
+                self._void = "a message of this scheme depends on other rows than its own"
+        self._vetted = len(requests)
+        return lower_bounds(self._design, options.budget, rows, self._signal, self._void)
 
     def _errors(self, theta: Floats) -> Errors:
         squared_error = float(((theta - self._truth) ** 2).sum())

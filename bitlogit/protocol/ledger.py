@@ -20,10 +20,12 @@ class Ledger:
     def __init__(self) -> None:
         self.entries: defaultdict[tuple[int, int], Entry] = defaultdict(Entry)
         """By (site, round). Requests are rounds 1, 2 and so on; round 0 holds joining and leaving."""
+        self.requests: dict[int, Request] = {}
+        """By round, those that were answered."""
 
     def count(self, round_number: int, request: Request, frame: Frame) -> None:
         """Enter a checked frame. The caller enters each one once, however often it arrived."""
-        entry = self.entries[frame.site, round_number]
+        entry, self.requests[round_number] = self.entries[frame.site, round_number], request
         if request.budget.kind in (Kind.SUMMARY, Kind.SURVEY):
             entry.summary_bits += frame.bits
         else:

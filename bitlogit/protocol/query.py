@@ -5,7 +5,7 @@ of its own. A query checks its fields in `__post_init__`, as at a node they come
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, fields
 from itertools import count, takewhile
 from typing import Any, ClassVar, Generic, Self, TypeVar
@@ -61,14 +61,16 @@ class SumQuery(Query, ABC, Generic[Answer]):
 
     kind: ClassVar[Kind]
     """SUMS, or SUMMARY if the answer needs no labels, which it is then not shown."""
+    any_order: ClassVar[bool] = False
+    """Whether the blocks may hold the span's rows in any order, which spares a shuffled copy."""
 
     def cuts(self, site: int) -> Iterable[int]:
         """Positions inside the span at which rows begin to count differently, so that each part is a sum."""
         return ()
 
     @abstractmethod
-    def answer(self, blocks: Iterator[Block]) -> bytes:
-        """The site's half."""
+    def answer(self, blocks: Iterable[Block]) -> bytes:
+        """The site's half. It may pass over the blocks more than once."""
 
     @abstractmethod
     def read(self, payload: bytes, seed: int, site: int) -> Answer:

@@ -3,7 +3,7 @@
 import io
 import math
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -25,8 +25,20 @@ COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#6
 """The first six are Okabe and Ito's, which colour-blind readers can tell apart."""
 INK, GREY = "#222222", "#888888"
 UNLIMITED: dict[str, Any] = {"color": GREY, "linestyle": "-.", "linewidth": 1.1, "label": "no bit limit"}
-BOUND: dict[str, Any] = {"color": INK, "linestyle": "--", "linewidth": 1.1, "label": "lower bound"}
+BOUND_STYLES: dict[str, Any] = {
+    "Rate-distortion": (0, (10, 2)),
+    "Sharp Gaussian": (0, (10, 2, 2, 2)),
+    "Corollary 1": (0, (2, 2)),
+    "Whole rows": (0, (5, 5)),
+}
 PREDICTED: dict[str, Any] = {"linestyle": ":", "linewidth": 1.3}
+UNSTAMPED = {
+    "png": ("Software",),
+    "svg": ("Creator", "Date", "Format", "Type"),
+    "pdf": ("Creator", "Producer", "CreationDate"),
+}
+"""The kinds of file, with the metadata that is left out so that the same figure gives the same bytes."""
+
 _STYLE: dict[Any, Any] = {
     "text.parse_math": False,  # a column may be named "$ in, $ out"
     "svg.fonttype": "none",  # text stays text, in whichever font of the reader's has its letters
@@ -53,8 +65,7 @@ class Chart:
     name: str  # of its files, with no suffix
     title: str
     caption: str
-    svg: bytes
-    png: bytes
+    files: dict[str, bytes]  # by suffix
 
 
 @contextmanager
@@ -63,7 +74,7 @@ def styled() -> Iterator[None]:
     with matplotlib.rc_context(), warnings.catch_warnings():
         matplotlib.rcdefaults()
         matplotlib.rcParams.update(_STYLE)
-        warnings.filterwarnings("ignore", "Glyph .* missing from font")  # it is only the PNG that lacks them
+        warnings.filterwarnings("ignore", "Glyph .* missing from font")  # the SVG uses the reader's fonts
         yield
 
 
@@ -74,11 +85,12 @@ def panels(title: str, count: int, height: float = 4.2, **options: Any) -> tuple
 
 
 def render(figure: Figure, name: str, caption: str = "") -> Chart:
-    png, svg = io.BytesIO(), io.BytesIO()
-    figure.savefig(png, format="png", metadata={"Software": None})
-    figure.set_layout_engine("none")  # the layout is half of the work, and is done
-    figure.savefig(svg, format="svg", metadata=dict.fromkeys(("Creator", "Date", "Format", "Type")))
-    return Chart(name, figure.get_suptitle(), caption, svg.getvalue(), png.getvalue())
+    files = {}
+    for suffix, fields in UNSTAMPED.items():
+        figure.savefig(file := io.BytesIO(), format=suffix, metadata=dict.fromkeys(fields))
+        figure.set_layout_engine("none")  # the layout is half of the work, and is done
+        files[suffix] = file.getvalue()
+    return Chart(name, figure.get_suptitle(), caption, files)
 
 
 def log_axes(axes: Axes, x_label: str, y_label: str) -> None:
@@ -121,3 +133,19 @@ def _power(value: float) -> str:
     mantissa, exponent = f"{value:.2e}".split("e")
     raised = str(int(exponent)).translate(str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹"))
     return f"{float(mantissa):g}×10{raised}".removeprefix("1×")
+
+
+def draw_bounds(
+    axes: Axes, x: Sequence[float], bounds: Sequence[Mapping[str, float]], suffix: str = ""
+) -> None:
+    """`bounds` has those that apply at each x, by name. Each that is the best somewhere gets its own line."""
+    best = dict.fromkeys(max(applying, key=applying.__getitem__) for applying in bounds if applying)
+    for name in best:
+        # The style follows the name, so that a bound looks the same in every panel and figure.
+        style = BOUND_STYLES.get(name, "--")
+        values = [applying.get(name, math.nan) for applying in bounds]
+        alone = "_" if sum(name in applying for applying in bounds) == 1 else None
+        colour, words = GREY if suffix else INK, f"lower bound: {name}{suffix}"
+        axes.plot(
+            x, values, color=colour, linestyle=style, linewidth=1.1, marker=alone, markersize=14, label=words
+        )

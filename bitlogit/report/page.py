@@ -2,12 +2,15 @@
 
 import base64
 import html
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING
 
 from bitlogit.errors import printable
-from bitlogit.report.drawing import Chart
 from bitlogit.report.tables import Table
+
+if TYPE_CHECKING:  # tables alone, as for Jupyter, need no Matplotlib
+    from bitlogit.report.drawing import Chart
 
 POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
 MOST_OPEN_ROWS = 70
@@ -36,27 +39,30 @@ td.n { white-space: nowrap }
 @dataclass
 class Page:
     title: str
-    charts: list[Chart] = field(default_factory=list)
+    charts: list["Chart"] = field(default_factory=list)
     _body: list[str] = field(default_factory=list)
 
-    def heading(self, text: str) -> None:
-        self._body.append(_element("h2", text))
+    def heading(self, text: str, level: int = 2) -> None:
+        self._body.append(_element(f"h{level}", text))
+
+    def add(self, parts: Iterable[Table | str]) -> None:
+        for part in parts:
+            if isinstance(part, Table):
+                self.table(part)
+            else:
+                self.paragraph(part)
 
     def paragraph(self, text: str, alert: bool = False) -> None:
         self._body.append(_element("p", text, "alert" * alert))
 
-    def chart(self, chart: Chart) -> None:
-        self.charts.append(chart)
-        source = f"data:image/svg+xml;base64,{base64.b64encode(chart.svg).decode()}"
+    def chart(self, chart: "Chart", prefix: str = "") -> None:
+        self.charts.append(replace(chart, name=prefix + chart.name))
+        source = f"data:image/svg+xml;base64,{base64.b64encode(chart.files['svg']).decode()}"
         caption = _element("figcaption", chart.caption) if chart.caption else ""
         self._body.append(f'<figure><img alt="{_text(chart.title)}" src="{source}">{caption}</figure>')
 
     def table(self, table: Table) -> None:
-        """The first column names the rows. Any other that holds only figures is set right."""
-        kinds = [
-            "n" if index and all(cell.lstrip("-−<")[:1].isdigit() for cell in column if cell) else ""
-            for index, column in enumerate(zip(*table.rows, strict=True))
-        ]
+        kinds = ["n" * table.holds_figures(column) for column in range(len(table.header))]
 
         def row(tag: str, cells: Sequence[str]) -> str:
             return f"<tr>{''.join(_element(tag, *cell) for cell in zip(cells, kinds, strict=True))}</tr>"
@@ -69,6 +75,10 @@ class Page:
             *(row("td", cells) for cells in table.rows),
             "</tbody></table></details>",
         ]
+
+    def fragment(self) -> str:
+        """To stand in another page."""
+        return "\n".join(["<div>", _element("strong", self.title), *self._body, "</div>"])
 
     def html(self) -> str:
         head = [

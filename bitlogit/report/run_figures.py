@@ -1,16 +1,22 @@
 """A run's figures: its coefficients, its error as the bits are spent, and each node's traffic."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 
 from bitlogit.arrays import Floats
-from bitlogit.engine.result import INTERVAL_WIDTH, Result
+from bitlogit.bounds.minimax import applying, lower_bounds
+from bitlogit.engine.job import Job
+from bitlogit.engine.result import Result
+from bitlogit.glm.inference import INTERVAL_WIDTH
 from bitlogit.report import drawing
 from bitlogit.report.drawing import COLOURS, GREY, Chart
+from bitlogit.report.sections import variables_of
 from bitlogit.report.tables import LOSS_NAMES
+from bitlogit.report.validation_figures import calibration_chart, roc_chart
 
 MOST_NAMED = 60
 """Coefficients or nodes that one figure can label."""
@@ -20,10 +26,16 @@ LINE_HEIGHT = 0.19
 Entries = Sequence[dict[str, Any]]
 
 
-def run_charts(result: Result) -> list[Chart]:
-    many = result["truth"] and len(result["coefficients"]) > MOST_NAMED
-    charts = [_against_truth(result) if many else _coefficients(result), _progress(result), _traffic(result)]
-    return [chart for chart in charts if chart]
+def run_charts(result: Result) -> dict[str, list[Chart]]:
+    """By the heading that they stand under."""
+    charts: dict[str, list[Chart | None]] = {"Traffic": [_traffic(result)]}
+    if result["kind"] == "validate":
+        charts["Validation"] = [calibration_chart(result), roc_chart(result)]
+    elif result["kind"] == "fit":
+        many = result["truth"] and len(result["coefficients"]) > MOST_NAMED
+        charts["Coefficients"] = [_against_truth(result) if many else _coefficients(result)]
+        charts.setdefault("Error" if result["truth"] else "Traffic", []).insert(0, _progress(result))
+    return {heading: list(filter(None, drawn)) for heading, drawn in charts.items()}
 
 
 def _coefficients(result: Result) -> Chart:
@@ -31,6 +43,7 @@ def _coefficients(result: Result) -> Chart:
     if result["truth"] is None and len(entries) > 1:
         entries = _comparable(result)
         notes.append("A numeric column's effect is for the step beside its name, which is near its spread.")
+        notes.append("A 0/1 column's is for the whole step.")
         notes.append("The intercept is in the table.")
     estimates, margins = _estimates(entries, result["converged"])
     shown, title = np.arange(len(entries)), _title(result)
@@ -52,7 +65,15 @@ def _coefficients(result: Result) -> Chart:
     names = [drawing.label(entries[index]["name"]) + entries[index].get("step", "") for index in shown]
     _name_rows(axes, names)
     axes.set_xlabel("Log-odds" + ", for the step in brackets" * any("step" in entry for entry in entries))
+    if not result["truth"]:
+        _mark_odds_ratios(axes)
     return drawing.render(figure, "coefficients", " ".join(notes))
+
+
+def _mark_odds_ratios(axes: Axes) -> None:
+    top = axes.secondary_xaxis("top")
+    top.xaxis.set_major_formatter(lambda logit, _: f"{math.exp(min(logit, 700)):.3g}")
+    top.set_xlabel("Odds ratio")
 
 
 def _against_truth(result: Result) -> Chart:
@@ -69,15 +90,21 @@ def _against_truth(result: Result) -> Chart:
 
 
 def _comparable(result: Result) -> Entries:
-    """All but the intercept, with each numeric column's coefficient for a step of that column's scale."""
-    scales = {term["name"]: term["scale"] for term in result["model"]["terms"] if not term["levels"]}
+    """All but the intercept. A number's coefficient is for a step near its spread; a 0/1 column's for 1."""
+    steps = {entry["name"]: _step(entry) for entry in variables_of(result) if not entry.get("levels")}
     entries = []
-    for entry in result["coefficients"][1:]:
-        if scale := scales.get(entry["name"]):
-            scaled = {part: entry[part] and entry[part] * scale for part in ("estimate", "std_error")}
-            entry = entry | scaled | {"step": f" (+{scale:,.6g})"}
+    for entry in result["coefficients"]:
+        if step := steps.get(entry["name"]):
+            scaled = {part: entry[part] and entry[part] * step for part in ("estimate", "std_error")}
+            entry = entry | scaled | {"step": f" (+{step:,.6g})"}
         entries.append(entry)
-    return entries
+    return entries[entries[0]["name"] == "intercept" :]
+
+
+def _step(variable: dict[str, Any]) -> float:
+    """The gap between a column's two values, if it has two. A result of release 0.1 can only hint at that."""
+    scale, centre = variable.get("scale", 1.0), variable.get("centre", 0.0)
+    return float(variable.get("gap") or (1 if scale <= 0.5 and 0 <= centre <= 1 else scale))
 
 
 def _estimates(entries: Entries, converged: bool) -> tuple[Floats, Floats]:
@@ -118,18 +145,40 @@ def _progress(result: Result) -> Chart | None:
         references: dict[str, dict[str, Any]] = {
             f"predicted_{loss}": drawing.PREDICTED | {"color": COLOURS[0], "label": "predicted"},
             f"unlimited_{loss}": drawing.UNLIMITED,
-            f"{loss}_bound": drawing.BOUND,
         }
         for key, style in references.items():
             if not np.isnan(values := _column(steps, key)).all():
                 axes.plot(reach, values[ends], **style)
+        drawing.draw_bounds(axes, list(reach), _bounds(result, np.array(steps)[ends], loss))
         if certificate := result["certificate"]:
             wording = f"upper bound, with probability {1 - certificate['delta']:g}"
             axes.plot(bits[-1], certificate[loss], "v", color=COLOURS[1], label=wording)
         drawing.log_axes(axes, x_label, name)
-    figure.legend(*panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=5)
+    entries = {
+        name: line for axes in panels for line, name in zip(*axes.get_legend_handles_labels(), strict=True)
+    }
+    figure.legend(entries.values(), entries.keys(), loc="outside lower center", ncols=4)
     caption = "The lower bounds are on the mean error at the worst θ, so a single run may fall below them."
     return drawing.render(figure, "progress", caption)
+
+
+def _bounds(result: Result, steps: Iterable[dict[str, Any]], loss: str) -> list[dict[str, float]]:
+    """At each step, those that cover this run and hold for the rows heard by then."""
+    if not result["bounds"]:
+        return [{} for _ in steps]
+    job, covering = Job.from_json(result["job"]), applying(result["bounds"], loss)
+    assert job.data.design is not None
+    shares = (step["message_bits"] / result["uplink"]["message_bits"] for step in steps)
+    found = (
+        lower_bounds(
+            job.data.design, job.options.budget, max(round(share * result["rows"]), 1), job.data.signal
+        )
+        for share in shares
+    )
+    return [
+        {name: value for name, value in applying(bounds, loss).items() if name in covering}
+        for bounds in found
+    ]
 
 
 def _traffic(result: Result) -> Chart:

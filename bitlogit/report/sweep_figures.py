@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 from matplotlib.artist import Artist
@@ -10,11 +9,13 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import Polygon
 
+from bitlogit.bounds.minimax import applying, lower_bounds
 from bitlogit.experiments.slices import AXES, Slice
 from bitlogit.experiments.summary import Summary
 from bitlogit.report import drawing
 from bitlogit.report.drawing import Chart
-from bitlogit.report.tables import LOSS_NAMES, slope_words
+from bitlogit.report.sweep_tables import slope_words
+from bitlogit.report.tables import LOSS_NAMES
 
 AXIS_NAMES = {"rows": "Rows, n", "bits": "Bits in a message, k", "dim": "Coefficients, d"}
 MARKERS = "osD^v<>PX"
@@ -55,14 +56,14 @@ def draw_slice(axes: Axes, piece: Slice, loss: str, methods: Sequence[str]) -> N
         _draw_line(axes, piece, method, loss, methods.index(method), places)
     axes.plot([], [], color=drawing.GREY, label="predicted", **drawing.PREDICTED)
     axes.plot(*_mean_by_place(piece, everything, loss, "unlimited"), **drawing.UNLIMITED)
-    budgets = {summary.cell.budget: summary.cell for summary in everything if summary.cell.bits}
-    for index, budget in enumerate(budgets):
+    budgets = dict.fromkeys(summary.cell.budget for summary in everything if summary.cell.bits)
+    for budget in budgets:
+        # A plug-in may come under fewer bounds than its neighbours. The best covered stands for a place.
         within = [summary for summary in everything if summary.cell.budget == budget and summary.cell.bits]
-        style: dict[str, Any] = {
-            "label": f"lower bound, {budget}".removesuffix(", "),
-            "linestyle": (0, (4 + 4 * index, 2)),
-        }
-        axes.plot(*_mean_by_place(piece, within, loss, "bound"), **drawing.BOUND | style)
+        within.sort(key=lambda summary: np.nan_to_num(summary.losses[loss].bound))
+        by_place = dict(sorted(dict(zip(piece.places(within), within, strict=True)).items()))
+        bounds = [_bounds(summary, loss) for summary in by_place.values()]
+        drawing.draw_bounds(axes, list(by_place), bounds, f", {budget}" * bool(budget))
     if any(summary.unconverged for summary in everything):
         axes.plot([], [], "o", color=drawing.GREY, markerfacecolor="white", label="some runs didn't converge")
     drawing.log_axes(axes, AXIS_NAMES[piece.axis], f"Mean {LOSS_NAMES[loss].lower()}")
@@ -123,3 +124,11 @@ def _mean_by_place(
         if place:
             values.setdefault(place, []).append(getattr(summary.losses[loss], part))
     return sorted(values), [float(np.mean(values[place])) for place in sorted(values)]
+
+
+def _bounds(summary: Summary, loss: str) -> dict[str, float]:
+    """Those that apply to a cell. One above the best that its runs recorded doesn't cover them."""
+    cell, job = summary.cell, summary.cell.job()
+    assert job.data.design is not None
+    bounds = applying(lower_bounds(job.data.design, job.options.budget, cell.rows, cell.signal), loss)
+    return {name: value for name, value in bounds.items() if value <= 1.001 * summary.losses[loss].bound}

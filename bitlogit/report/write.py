@@ -1,9 +1,9 @@
 """`write_report`: a run's or a sweep's folder to one page, and its figures as files."""
 
-import json
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from bitlogit.engine.result import FORMAT
+from bitlogit.engine.result import read_result, reworded
 from bitlogit.errors import InputError
 from bitlogit.experiments.slices import AXES, slices
 from bitlogit.experiments.store import JOURNAL, Sweep, load_sweep
@@ -12,62 +12,69 @@ from bitlogit.report import drawing
 from bitlogit.report.page import Page
 from bitlogit.report.run_page import run_page
 from bitlogit.report.sweep_figures import slice_chart
-from bitlogit.report.tables import LOSS_NAMES, Table, cell_table, slope_words
+from bitlogit.report.sweep_tables import cell_table, slope_words
+from bitlogit.report.tables import LOSS_NAMES, Table
 
 PAGE, FIGURES = "report.html", "figures"
 MOST_CHARTS = 24
 """For each axis. The tables hold the slopes and cells of any further settings."""
 LEGEND = (
     "Points are means over all of a cell's runs, and bands are their 95% intervals. Slopes are fitted on the "
-    "log axes; against k, only up to k = d. The lower bound is the best of those that apply."
+    "log axes; against k, only up to k = d. A lower bound is drawn where it applies."
 )
 
 
-def write_report(source: Path, out: Path | None = None) -> Path:
-    """`source` is a sweep's folder, a run's folder or a result.json. Gives the page's path."""
-    folder = source if source.is_dir() else source.parent
+def write_report(
+    sources: Sequence[Path], out: Path | None = None, wording: Callable[[str], str] = str
+) -> Path:
+    """A source is the folder of a sweep, a run or a study, or a result.json. Gives the page's path."""
+    first = sources[0]
     with drawing.styled():
-        page = _sweep_page(load_sweep(source)) if (source / JOURNAL).is_file() else _read_run(source)
-    out = out or folder
+        is_sweep = len(sources) == 1 and (first / JOURNAL).is_file()
+        page = _sweep_page(load_sweep(first), wording) if is_sweep else _runs_page(sources, wording)
+    out = out or (first if first.is_dir() else first.parent)
     (out / FIGURES).mkdir(parents=True, exist_ok=True)
     for chart in page.charts:
-        (out / FIGURES / f"{chart.name}.svg").write_bytes(chart.svg)
-        (out / FIGURES / f"{chart.name}.png").write_bytes(chart.png)
+        for suffix, content in chart.files.items():
+            (out / FIGURES / f"{chart.name}.{suffix}").write_bytes(content)
     (out / PAGE).write_text(page.html(), encoding="utf-8")
     return out / PAGE
 
 
-def _read_run(source: Path) -> Page:
-    path = source / "result.json" if source.is_dir() else source
-    if (source / "journal").is_file() and not path.exists():
-        raise InputError(f"The run in {source} has no result yet. Repeat its command to resume it.")
-    if not path.is_file():
-        raise InputError(f"{source} holds no run and no sweep. Give the `out` folder of one.")
+def _runs_page(sources: Sequence[Path], wording: Callable[[str], str]) -> Page:
+    paths = [path for source in sources for path in _runs_in(source)]
+    results = [reworded(read_result(path), wording) for path in paths]
     try:
-        result = json.loads(path.read_bytes())
-        if result["format"] <= FORMAT:
-            return run_page(result)
+        return run_page(results)
     except (ValueError, LookupError, TypeError):
         raise InputError(
-            f"{path} is not a run's result. Give the `out` folder of a run or a sweep."
+            f"{' or '.join(map(str, paths))} is not a run's result as bitlogit wrote it."
         ) from None
-    raise InputError(f"{path} has format {result['format']}, from a later bitlogit. Upgrade it.")
 
 
-def _sweep_page(sweep: Sweep) -> Page:
+def _runs_in(source: Path) -> list[Path]:
+    """A study's folder stands for its finished jobs."""
+    if source.is_file() or any((source / name).is_file() for name in ("result.json", "journal")):
+        return [source]
+    if jobs := sorted(source.glob("jobs/*/result.json")):
+        return jobs
+    raise InputError(f"{source} holds no run and no sweep. Give the `out` folder of one.")
+
+
+def _sweep_page(sweep: Sweep, wording: Callable[[str], str]) -> Page:
     summaries = summarise(sweep)
     methods = list(dict.fromkeys(cell.method for cell in sweep.cells))
     page = Page(f"Sweep of {', '.join(dict.fromkeys(cell.scheme for cell in sweep.cells))}")
     size = f"Cells: {len(sweep.cells):,}. Repeats in each: {sweep.repeats:,}."
     page.paragraph(f"{size} Nodes: {sweep.cells[0].workers}. Seed: {sweep.seed}.")
     for line in verdicts(sweep, summaries):
-        page.paragraph(line)
+        page.paragraph(wording(line))
     for summary in summaries:
         if summary.below_bound:
             page.paragraph(f"Below a lower bound: {summary.cell}.", alert=True)
 
     cuts = {symbol: pieces for axis, symbol in AXES.items() if (pieces := slices(summaries, axis))}
-    page.paragraph(LEGEND if cuts else "For figures, give more than one value of `rows`, `bits` or `dim`.")
+    page.paragraph(LEGEND if cuts else "For figures, vary the rows, the bits or the dimension.")
     for symbol, pieces in cuts.items():
         page.heading(f"Error against {symbol}")
         for piece in pieces[:MOST_CHARTS]:

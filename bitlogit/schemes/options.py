@@ -1,11 +1,11 @@
 """The scheme of a run, and its settings."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from bitlogit.errors import InputError
 from bitlogit.protocol import Budget, Kind
 from bitlogit.protocol.limits import MAX_BITS, MAX_EPSILON, MAX_ROWS_PER_MESSAGE, require_range
+from bitlogit.protocol.plugins import Parameters
 
 
 @dataclass(frozen=True)
@@ -20,9 +20,7 @@ class Options:
     unknown_law: bool = False  # the estimator isn't told a synthetic design
     robust: bool = False
     firth: bool = False
-    parameters: Mapping[str, bool | int | float | str] = field(
-        default_factory=dict, hash=False
-    )  # a plug-in's own
+    parameters: Parameters = field(default_factory=dict, hash=False)  # a plug-in's own
 
     def __post_init__(self) -> None:
         if self.bits is not None:

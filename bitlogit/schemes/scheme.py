@@ -1,6 +1,6 @@
 """A scheme is two halves with no I/O: an encoder on each node, and an estimator at the coordinator."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 
 from bitlogit.arrays import Bits, Floats
@@ -8,6 +8,7 @@ from bitlogit.data.designs import Design
 from bitlogit.data.source import Source
 from bitlogit.errors import InputError, ProtocolError
 from bitlogit.protocol import Block, Request
+from bitlogit.protocol.plugins import Parameters
 from bitlogit.protocol.query import NAME, Query, RowQuery, SumQuery
 from bitlogit.schemes.fit import Fit
 from bitlogit.schemes.options import Options
@@ -30,7 +31,7 @@ class Scheme:
         frozenset()
     )  # "files", and the options that it honours, such as "rows-per-message"
     queries: tuple[type[Query], ...] = ()
-    parameters: Mapping[str, bool | int | float | str] = field(default_factory=dict)  # its own, with defaults
+    parameters: Parameters = field(default_factory=dict)  # its own, with defaults
     revision: int = 1
     """Raised whenever the same frames would lead to other requests or another estimate."""
 
@@ -72,11 +73,11 @@ class Scheme:
             raise ProtocolError(f"The scheme {request.scheme!r} sends no such messages for single rows.")
         return self.encoder(request)
 
-    def answer(self, request: Request, blocks: Iterator[Block]) -> bytes:
+    def answer(self, request: Request, blocks: Iterable[Block]) -> bytes:
         """For a SUMS or SUMMARY request."""
         query = self.query(request)
         if isinstance(query, SumQuery) and query.kind is request.budget.kind:
             return query.answer(blocks)
         if query or self.summarise is None:
             raise ProtocolError(f"The scheme {request.scheme!r} sends no such sums or summaries.")
-        return self.summarise(request, blocks)
+        return self.summarise(request, iter(blocks))

@@ -1,16 +1,16 @@
-"""The options that `run`, `fit`, `coordinator` and `node` share, and the job that they describe."""
+"""The options that the commands which run a job share, and the job that they describe."""
 
-import os
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from pathlib import Path
 
 from bitlogit.data.spec import TableSpec
 from bitlogit.data.synthetic import Experiment
-from bitlogit.engine.job import DEFAULT_BITS, Job, complete_job
+from bitlogit.engine import keywords
+from bitlogit.engine.job import DEFAULT_BITS, Job
 from bitlogit.engine.responder import DEFAULT_MIN_ROWS
+from bitlogit.errors import InputError
 from bitlogit.schemes import SCHEMES
-from bitlogit.schemes.options import Options
-from bitlogit_cli.options import add_design_arguments, design_from
+from bitlogit_cli.options import add_design_arguments, parameter
 from bitlogit_node.conversation import Limits
 from bitlogit_proto.channels import DEFAULT_DEADLINE
 
@@ -20,51 +20,87 @@ def add_experiment_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--rows", type=int, default=10**6, metavar="N", help="over all nodes (default 1000000)"
     )
+    parser.add_argument("--unknown-law", action="store_true", help="don't tell the estimator the law of X")
 
 
-def add_table_arguments(parser: ArgumentParser, required: bool) -> None:
+def add_site_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("files", nargs="*", type=Path, metavar="FILE", help="CSV, gzipped CSV or Parquet")
+    parser.add_argument(
+        "--connect", type=Path, metavar="INVITE", help="ask a standing study, in place of files"
+    )
+
+
+def add_table_arguments(parser: ArgumentParser, required: bool = False) -> None:
+    add_column_arguments(parser, required)
+    _add_model_arguments(parser)
+
+
+def add_column_arguments(parser: ArgumentParser, required: bool = False) -> None:
     add = parser.add_argument_group("columns").add_argument
     add("--label", required=required, metavar="COLUMN", help="the column to predict")
     add("--positive", metavar="VALUE", help="the label's value that counts as 1")
-    add("--columns", action="append", default=[], metavar="A,B", help="fit only these columns")
-    add("--ignore", action="append", default=[], metavar="COLUMN", help="leave a column out (repeatable)")
-    add("--categorical", action="append", default=[], metavar="COLUMN", help="read as levels (repeatable)")
-    add("--reference", metavar="FILE", help="public unlabelled rows, so that nodes send no summaries")
+    add("--columns", type=_split, action="extend", metavar="A,B", help="use only these columns")
+    add("--ignore", action="append", metavar="COLUMN", help="leave a column out (repeatable)")
+    add("--categorical", action="append", metavar="COLUMN", help="read as levels (repeatable)")
+    add("--as-is", action="append", metavar="COLUMN", help="it only looks like an id, counts or unlike codes")
+    add("--allow-copies", action="store_true", help="sites may hold the same rows")
+    add("--leave-out", action="append", metavar="SITE", help="do without this site (repeatable)")
     add("--decimal", choices=(".", ","), metavar="MARK", help="of a file that doesn't show it: . or ,")
     add("--encoding", default="utf-8", metavar="NAME", help="of text files (default %(default)s)")
+
+
+def _add_model_arguments(parser: ArgumentParser) -> None:
+    add = parser.add_argument_group("model").add_argument
+    add("--formula", metavar="TEXT", help='such as "y ~ age * sex + ns(bmi, df=3) + site"')
+    add("--complete", type=_split, action="extend", metavar="A,B", help="choose rows as if these were fitted")
+    add("--weights", metavar="COLUMN", help="frequencies, or sampling weights with --robust")
+    add("--trials", metavar="COLUMN", help="the label then counts the successes among these")
+    add("--offset", metavar="COLUMN", help="added to each row's logit")
+    add("--robust", action="store_true", help="sandwich standard errors")
+    add("--cluster", metavar="COLUMN", help="errors clustered by this column, within sites")
+    add("--firth", action="store_true", help="Firth's correction, for rare events and separation")
+    add("--reference", metavar="FILE", help="public unlabelled rows, so that nodes send no summaries")
+    add("--schema", metavar="FILE", help="public ranges and levels, so that nodes send only messages")
 
 
 def add_run_arguments(parser: ArgumentParser) -> None:
     add = parser.add_argument_group("scheme").add_argument
     add("--bits", type=int, metavar="K", help=f"for each message (default {DEFAULT_BITS} for synthetic rows)")
+    add("--epsilon", type=float, metavar="E", help="make each message ε-locally differentially private")
     add(
         "--scheme",
         metavar="NAME",
         help=f"{', '.join(SCHEMES)} or a plug-in (default: one that suits the data)",
     )
     add("--quantiser", metavar="NAME", help="another quantiser for the score scheme")
+    add(
+        "--parameter",
+        type=parameter,
+        action="append",
+        metavar="NAME=VALUE",
+        help="a plug-in's own (repeatable)",
+    )
     add("--average", action="store_true", help="spend K bits a row on average, not on every row")
     add("--rows-per-message", type=int, default=1, metavar="L", help="send one message for each L rows")
     add("--l2", type=float, default=0.0, metavar="STRENGTH", help="a ridge penalty on the summed loss")
-    add("--seed", type=int, default=0, help="of all randomness (default 0)")
+    add_output_arguments(parser)
+
+
+def add_output_arguments(parser: ArgumentParser) -> None:
     add = parser.add_argument_group("output").add_argument
+    add("--seed", type=int, default=0, help="of all public randomness (default 0)")
     add("--out", type=Path, metavar="DIR", help="resumes the run that is there (default: new, under runs/)")
     add("--json", action="store_true", help="print the result as JSON, in place of the tables")
     add_deadline(parser, "a node")
 
 
-def add_deadline(parser: ArgumentParser, peer: str) -> None:
-    wording = f"how long to wait for {peer} (default {DEFAULT_DEADLINE:g})"
-    parser.add_argument(
-        "--deadline", type=_seconds, default=DEFAULT_DEADLINE, metavar="SECONDS", help=wording
-    )
-
-
-def add_limit_arguments(parser: ArgumentParser) -> None:
+def add_limit_arguments(parser: ArgumentParser, min_cell: int = 1) -> None:
     add = parser.add_argument_group("what a node will send").add_argument
     add("--max-uplink", type=_count, metavar="BYTES", help="at most this much in the run, restarts included")
     wording = "no sums or summaries over fewer rows (default %(default)s)"
     add("--min-rows", type=_count, default=DEFAULT_MIN_ROWS, metavar="N", help=wording)
+    wording = "keep back the rows of a level or value that fewer share (default %(default)s)"
+    add("--min-cell", type=_count, default=min_cell, metavar="N", help=wording)
 
 
 def limits_from(arguments: Namespace) -> Limits:
@@ -72,32 +108,32 @@ def limits_from(arguments: Namespace) -> Limits:
 
 
 def experiment_from(arguments: Namespace) -> Experiment:
-    return Experiment(design_from(arguments), arguments.rows, arguments.signal, arguments.workers)
+    return keywords.experiment(vars(arguments))
 
 
 def table_from(arguments: Namespace) -> TableSpec:
-    return TableSpec(
-        arguments.label,
-        arguments.positive,
-        columns=tuple(name for names in arguments.columns for name in _split(names)),
-        ignore=tuple(arguments.ignore),
-        categorical=tuple(arguments.categorical),
-        reference=arguments.reference and os.fspath(Path(arguments.reference).absolute()),
-        encoding=arguments.encoding,
-        decimal=arguments.decimal,
-    )
+    return keywords.table_spec(vars(arguments))
 
 
 def job_from(arguments: Namespace, data: Experiment | TableSpec) -> Job:
-    given = Options(
-        arguments.scheme or "",
-        arguments.bits,
-        arguments.quantiser,
-        arguments.average,
-        arguments.rows_per_message,
-        arguments.l2,
+    return keywords.fit_job(vars(arguments) | {"parameters": dict(arguments.parameter or ())}, data)
+
+
+def run_at_sites(arguments: Namespace, job: Job) -> int:
+    """Run a job on a local node for each file, or in a standing study. Gives the exit status."""
+    if bool(arguments.files) == bool(arguments.connect):
+        raise InputError("Give a file for each site, or else --connect with a study's invite.")
+    from bitlogit.data.site_names import name_files
+    from bitlogit_cli.launcher import launch
+
+    return launch(arguments, job, name_files(arguments.files), limits_from(arguments))
+
+
+def add_deadline(parser: ArgumentParser, peer: str) -> None:
+    wording = f"how long to wait for {peer} (default {DEFAULT_DEADLINE:g})"
+    parser.add_argument(
+        "--deadline", type=_seconds, default=DEFAULT_DEADLINE, metavar="SECONDS", help=wording
     )
-    return complete_job(given, data, arguments.seed)
 
 
 def _split(names: str) -> list[str]:

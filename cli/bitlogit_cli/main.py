@@ -14,6 +14,12 @@ from bitlogit_cli.terminal import log
 COMMANDS = {
     "run": "Run a synthetic experiment on local node processes.",
     "fit": "Fit a model to files, with one local node process for each file.",
+    "describe": "Give a study's first table, by site and by class.",
+    "validate": "Score a fitted model where the rows are.",
+    "compare": "Test one fitted model against a larger one, by their likelihoods.",
+    "serve": "Keep a study standing, for its sites' nodes and its analyst.",
+    "schema": "Draft a schema from pilot or public rows.",
+    "devices": "Send each row of a file as a device of its own.",
     "coordinator": "Conduct a run for nodes that are started separately.",
     "node": "Join a coordinator's run, with a file or with synthetic rows.",
     "audit": "Recount a run's bits and recompute its estimate from its journal.",
@@ -21,7 +27,7 @@ COMMANDS = {
     "bounds": "Show the lower bounds on the error for a design and a budget.",
     "plan": "Work out the rows, bits or error of a run before making it.",
     "sweep": "Simulate a grid of experiments.",
-    "report": "Draw a run or a sweep as one HTML page.",
+    "report": "Draw runs, a study or a sweep as one HTML page.",
 }
 BLAS_THREADS = ("OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")
 

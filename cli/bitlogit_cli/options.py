@@ -1,6 +1,6 @@
 """Options that several commands share."""
 
-from argparse import ArgumentParser, Namespace
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
 
 from bitlogit.data.designs import DESIGNS, Design
 
@@ -25,3 +25,10 @@ def whole_number(text: str) -> int:
     if not value.is_integer():
         raise ValueError(text)
     return int(value)
+
+
+def parameter(text: str) -> tuple[str, str]:
+    name, equals, value = text.partition("=")
+    if not (name and equals):
+        raise ArgumentTypeError(f"write {text!r} as NAME=VALUE")
+    return name, value

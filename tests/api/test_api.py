@@ -1,5 +1,6 @@
 import json
 import pickle
+import re
 import subprocess
 import sys
 
@@ -58,7 +59,7 @@ def test_a_saved_result_predicts_and_prints_alike(tmp_path):
     logits = np.column_stack([np.ones(600), FEATURES, CLINIC.ward == "west"]) @ estimates(result)
     assert loaded.predict_proba(rows) == pytest.approx(sigmoid(logits), abs=1e-6)
     assert loaded.summary() == result.summary()
-    assert f"{result.coefficients['x1'].std_error:.4g}" in result.summary().splitlines()[-3]
+    assert re.search(f"x1 +{result.coefficients['x1'].estimate:.2f} ", result.summary())
 
 
 def test_missing_cells_of_a_data_frame_drop_their_rows():

@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 
 from bitlogit.data.designs import DESIGNS, Design
-from bitlogit_cli.commands.show_experiment import show
 from bitlogit_cli.main import main
+from bitlogit_cli.showing import show
 from bounds.support import PAPER, run
 
 
@@ -51,7 +51,7 @@ def test_the_closing_table_sets_the_error_beside_the_theory(capsys):
     shown = capsys.readouterr().out
     assert "320,000" in shown
     for part in ("truth", "predicted", "unlimited", "bounds", "certificate"):
-        assert f"{result[part]['squared_error']:.3e}" in shown
+        assert f"{result[part]['squared_error']:.2e}" in shown
 
 
 @pytest.mark.parametrize("name", DESIGNS)

@@ -19,6 +19,7 @@ from bitlogit.experiments.grid import Grid
 from bitlogit.experiments.store import Sweep
 from bitlogit.experiments.sweep import run_sweep
 from bitlogit.schemes.options import Options
+from bitlogit_cli.flags import as_flags
 
 NAMES = ["<script>alert(1)</script>", r"$\broken{ in $", '"><img src=x>', "年齢 & co"]
 
@@ -55,21 +56,21 @@ def test_names_stay_text_in_the_page_and_the_figures(bitlogit):
     transport = LocalTransport({"<i>$a$": MemoryShard(columns)})
     page = report_on(bitlogit, run_job(Job(Options("pooled"), TableSpec("<b>y")), transport))
     assert not page.tags & {"script", "b", "i"}
-    assert {*NAMES, "<i>$a$", "no estimate"} <= set(page.texts)
+    assert {*NAMES, "<i>$a$", "redundant"} <= set(page.texts)
     coefficients, _, traffic = page.figures
     assert {f"{name} (+1)" for name in NAMES} | {"no estimate"} <= set(coefficients) and "<i>$a$" in traffic
     assert {path.name for path in Path("figures").iterdir()} == {
-        f"{name}.{kind}" for name in ("coefficients", "progress", "traffic") for kind in ("png", "svg")
+        f"{name}.{kind}" for name in ("coefficients", "progress", "traffic") for kind in ("png", "svg", "pdf")
     }
 
 
 def test_a_run_that_failed_shows_its_reason_and_no_intervals(bitlogit):
     result = simulate(Job(Options("grouped", 8), Experiment(Design("class-conditional", 70), 60, 1.0)))
     page = report_on(bitlogit, result)
-    assert f"Not converged. {result['reason']}" in page.texts and "95% interval" not in page.texts
+    assert f"Not converged: {as_flags(result['reason'])}" in page.texts and "95% interval" not in page.texts
     assert "Last values, not estimates: the run didn't converge" in page.figures[0]
     assert {"x70", "Theorem 1", f"{result['truth']['squared_error']:.2e}"} <= set(page.texts)
-    assert "lower bound" in page.figures[1]
+    assert "lower bound: Theorem 1" in page.figures[1]
 
 
 def test_a_sweep_shows_the_slopes_of_its_own_cells(bitlogit, tmp_path):
@@ -83,7 +84,8 @@ def test_a_sweep_shows_the_slopes_of_its_own_cells(bitlogit, tmp_path):
     slope = f"grouped: slope −{np.log10(means[0] / means[1]):.2f} ±"
     assert len(page.figures) == 4 and any(text.startswith(slope) for text in page.figures[0])
     assert all(
-        "lower bound" in figure and any("pooled" in text for text in figure) for figure in page.figures
+        "lower bound: Theorem 1" in figure and any("pooled" in text for text in figure)
+        for figure in page.figures
     )
     assert " k = d" in page.figures[-1] and any("Skipped 2" in text for text in page.texts)
 
@@ -96,7 +98,7 @@ def test_a_sweep_shows_the_slopes_of_its_own_cells(bitlogit, tmp_path):
         ("sweep.jsonl", "", "no finished run"),
         ("result.json", "{", "not a run's result"),
         ("result.json", '{"format": 1}', "not a run's result"),
-        ("result.json", '{"format": 99}', "later bitlogit"),
+        ("result.json", '{"format": 99}', "later release"),
     ],
 )
 def test_a_wrong_folder_gets_one_line(bitlogit, name, content, message):

@@ -7,7 +7,7 @@ from typing import Any
 
 from bitlogit.bounds.certificate import DELTA, certify
 from bitlogit.bounds.lemmas import REMARKS, information_limit, lemma_limits, whole_row_limit
-from bitlogit.bounds.minimax import Bound, bound_on_box, grouped_upper_bound, lower_bounds
+from bitlogit.bounds.minimax import LOSSES, Bound, bound_on_box, grouped_upper_bound, lower_bounds
 from bitlogit.bounds.scores import check_propositions
 from bitlogit.bounds.tails import tails_of
 from bitlogit.data.synthetic import Experiment
@@ -15,9 +15,10 @@ from bitlogit.engine.job import Job, default_scheme
 from bitlogit.engine.result import FORMAT
 from bitlogit.experiments.rehearsal import measure_information
 from bitlogit.protocol.limits import require_range
+from bitlogit.report.sections import budget_words
+from bitlogit.report.theory_tables import bound_table, remark
 from bitlogit.schemes.grouped import Grouping
 from bitlogit.schemes.options import Options
-from bitlogit_cli.commands.show_experiment import LOSSES, describe_budget, remark, show_bounds
 from bitlogit_cli.options import add_design_arguments, design_from
 from bitlogit_cli.terminal import print_table
 
@@ -78,7 +79,7 @@ def _report(job: Job, experiment: Experiment, arguments: Namespace) -> dict[str,
     report = {
         "format": FORMAT,
         "job": job.to_json(),
-        **lower_bounds(design, budget, rows),
+        **lower_bounds(design, budget, rows, experiment.signal),
         "box": asdict(bound_on_box(design, budget, rows, arguments.box)),
         "upper": [asdict(bound) for bound in (upper, *certified)],
         "certificate": certificate,
@@ -99,15 +100,17 @@ def _report(job: Job, experiment: Experiment, arguments: Namespace) -> dict[str,
 
 def _show(report: dict[str, Any]) -> None:
     data, options = report["job"]["data"], report["job"]["options"]
-    setting = f"d = {data['design']['dim']}, n = {data['rows']:,}, {describe_budget(options)}"
+    setting = f"d = {data['design']['dim']}, n = {data['rows']:,}, {budget_words(options)}"
     print(f"The {data['design']['name']} design: {setting}", report["assumption"], "", sep="\n")
     limits = [(limit["name"], _number(limit["value"]), remark(limit)) for limit in report["limits"]]
     if kept := report["information"]:
         error = f"; standard error {kept['standard_error']:.2g}" if kept["standard_error"] else ""
         limits.append((f"Kept by {options['scheme']}", _number(kept["trace"]), kept["method"] + error))
     print_table("Limits on T, the Fisher information for each row", ("Result", "T", "Note"), limits)
-    show_bounds("Lower bounds on the mean error at the worst θ", [*report["all"], report["box"]])
-    show_bounds("Upper bounds, for the grouped scheme", report["upper"])
+    print_table(
+        *bound_table("Lower bounds on the mean error at the worst θ", [*report["all"], report["box"]])
+    )
+    print_table(*bound_table("Upper bounds, for the grouped scheme", report["upper"]))
     if report["propositions"]:
         rows = [
             (

@@ -14,7 +14,7 @@ from bitlogit.experiments.grid import Grid
 from bitlogit.experiments.store import CELLS_CSV, RUNS_CSV, Sweep
 from bitlogit.experiments.summary import summarise, verdicts
 from bitlogit.experiments.sweep import run_sweep
-from bitlogit.report.tables import cell_table
+from bitlogit.report.sweep_tables import cell_table
 from bitlogit_cli.options import whole_number
 from bitlogit_cli.terminal import log, plain, print_table, progress
 
