@@ -22,6 +22,8 @@ FEW_TEXTS = 200
 
 def to_cells(array: Any, as_text: bool, decimal: str | None) -> Cells:
     kind, types = array.type, pa.types
+    if types.is_floating(kind):
+        return Cells(_fill(_values(array, "f"), array, np.nan))
     if isinstance(kind, pa.BaseExtensionType):
         return _extension(array, as_text, decimal)
     if types.is_dictionary(kind):
@@ -37,14 +39,13 @@ def to_cells(array: Any, as_text: bool, decimal: str | None) -> Cells:
         return Cells(texts=("false", "true"), which=which, categories=True)
     if types.is_nested(kind) or types.is_interval(kind):
         return Cells(np.full(len(array), np.nan, np.float32), unreadable="lists, records or the like")
-    if as_text and not types.is_floating(kind):
+    if as_text:
         return coded(_call("dictionary_encode", array))
     if types.is_temporal(kind):
         return _times(array)
     if types.is_decimal(kind):  # a direct cast may miss the nearest float, which CSV's parser finds
-        array = _cast(_cast(array, pa.string()), pa.float64())
-    letter = "f" if types.is_floating(array.type) else "u" if types.is_unsigned_integer(kind) else "i"
-    return Cells(_fill(_values(array, letter), array, np.nan))
+        return to_cells(_cast(_cast(array, pa.string()), pa.float64()), as_text, decimal)
+    return Cells(_fill(_values(array, "u" if types.is_unsigned_integer(kind) else "i"), array, np.nan))
 
 
 def is_string(kind: Any) -> bool:

@@ -60,7 +60,9 @@ class ColumnBuilder:
         self._declared |= cells.ordered
         numbers, present, codes = self._interpret(cells)
         if present and not self._numbers:
-            self._first_number = self._rows + int(np.isnan(numbers).argmin())
+            self._first_number = self._rows + (
+                0 if present == len(cells) else int(np.isnan(numbers).argmin())
+            )
         self._numbers += present
         self._rows += len(cells)
         if self._numbers and self._spellings:

@@ -1,8 +1,9 @@
 """What every format gives: the names of its columns, and their cells."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any
 
 from numpy.typing import NDArray
 
@@ -36,21 +37,28 @@ class Cells:
         return 0 if array is None else len(array)
 
 
-class Source(Protocol):
+class Source(ABC):
     """An open table."""
 
     title: str  # for messages
     names: list[str]
-    index: frozenset[int]  # the positions of a data frame's index, which is read only if it is named
-    has_nulls: bool  # whether the format can leave a cell empty, so that NA is text like any other
+    index: frozenset[int] = frozenset()  # the positions of a data frame's index, read only if it is named
+    has_nulls = True  # whether the format can leave a cell empty, so that NA is text like any other
     decimal: str | None  # the mark that its numbers use, if that is known
-    blank_rows: int  # rows of bare separators
+    blank_rows = 0  # rows of bare separators
 
+    @abstractmethod
     def read(self, as_text: Mapping[int, bool]) -> Iterator[tuple[int, Cells]]:
         """These columns by position, a window of rows at a time. `as_text` keeps digits as written."""
 
+    @abstractmethod
     def place(self, row: int) -> str:
         """Where a user finds this row."""
 
     def doubt(self, position: int) -> Fault | None:
         """Why this column's numbers can't be trusted, if there is a reason."""
+        return None
+
+    def has_few_values(self, position: int) -> bool:
+        """Whether it may well hold levels. Only a format that can't read one column alone need say."""
+        return False

@@ -12,7 +12,7 @@ import pyarrow as pa
 from pyarrow import csv as arrow_csv
 
 from bitlogit.data.readers import arrow
-from bitlogit.data.readers.cells import Cells, Fault, refusal
+from bitlogit.data.readers.cells import Cells, Fault, Source, refusal
 from bitlogit.data.readers.csv_head import doubtful_cell, find_header, records, shown_mark
 from bitlogit.data.readers.csv_lines import Malformed, Records, is_plain, undecodable, windows
 from bitlogit.data.readers.reading import Reading
@@ -25,13 +25,13 @@ WINDOW_BYTES_A_COLUMN = 2**14
 """A wide table gets longer windows, or handing each column over would take longer than parsing it."""
 LONGEST_WINDOW = 2**24
 FIRST_ROWS = 50
+FEW_VALUES = 100
 REWRITTEN_CELLS = 2**18
 PLAIN_CELL = re.compile(r" *[-+]?[\d.,]+([eE][-+]?\d+)? *")
 TEXT = pa.dictionary(pa.int32(), pa.string())
 
 
-class CsvSource:
-    index: frozenset[int] = frozenset()
+class CsvSource(Source):
     has_nulls = False
 
     def __init__(self, path: Path, reading: Reading, encoding: str) -> None:
@@ -96,9 +96,13 @@ class CsvSource:
             'Pass `decimal="."` or `decimal=","` to say which mark the file uses for decimals.',
         )
 
+    def has_few_values(self, position: int) -> bool:
+        return len({cells[position] for cells in self._head_rows}) <= FEW_VALUES
+
     def _starts_plain(self, position: int) -> bool:
-        cells = [row[position] for row in self._head_rows[:FIRST_ROWS] if key(row[position]) not in MISSING]
-        return bool(cells) and all(map(PLAIN_CELL.fullmatch, cells))
+        cells = [row[position] for row in self._head_rows[:FIRST_ROWS]]
+        others = [cell for cell in cells if not PLAIN_CELL.fullmatch(cell)]
+        return len(others) < len(cells) and all(key(cell) in MISSING for cell in others)
 
     def _windows(self) -> Iterator[bytes]:
         """The lines below the header."""

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from bitlogit.data.readers.cells import Fault, Source
 from bitlogit.data.readers.columns import Column
-from bitlogit.data.readers.reading import Reading, Role
+from bitlogit.data.readers.reading import Reading
 from bitlogit.data.readers.store import Part, Store
 from bitlogit.data.readers.tables import Tabular, Wanted
 from bitlogit.errors import InputError
@@ -65,9 +65,9 @@ class TableFile(Tabular):
             source = CsvSource(self.path, reading, self._encoding or reading.encoding)
             return source.dialect, source
 
-    def _read(self, source: Source, roles: dict[int, Role]) -> dict[Wanted, Column | Fault]:
+    def _read(self, source: Source, wanted: list[Wanted]) -> dict[Wanted, Column | Fault]:
         with self._unchanged():
-            return super()._read(source, roles)
+            return super()._read(source, wanted)
 
     def _look(self) -> dict[Path, tuple[int, ...]]:
         """Each file, with what changes when it is written or replaced."""

@@ -52,10 +52,8 @@ class TableInMemory(Tabular):
         return reading.decimal, _MemorySource(self._columns, len(self._index), self._matrix, reading.decimal)
 
 
-class _MemorySource:
+class _MemorySource(Source):
     title = "The table"
-    has_nulls = True
-    blank_rows = 0
 
     def __init__(
         self, columns: dict[str, Any], index_levels: int, matrix: NDArray[Any] | None, decimal: str | None
@@ -87,6 +85,8 @@ class _MemorySource:
 
         from bitlogit.data.readers.arrow import text_of, to_cells
 
+        if isinstance(column, np.ndarray) and column.dtype.kind in "mM" and "s" not in column.dtype.str:
+            column = column.astype(f"{column.dtype.kind}8[s]")  # Arrow has no unit longer than a second
         try:
             if isinstance(column, pa.ChunkedArray | pa.Array):
                 typed = column
@@ -104,9 +104,6 @@ class _MemorySource:
 
     def place(self, row: int) -> str:
         return f"Row {row} (counting from 0)"
-
-    def doubt(self, position: int) -> None:
-        return None
 
 
 def _matrix(features: Any) -> NDArray[Any]:

@@ -13,7 +13,7 @@ import pyarrow as pa
 from pyarrow.parquet import ParquetReader
 
 from bitlogit.data.readers import arrow
-from bitlogit.data.readers.cells import Cells, refusal
+from bitlogit.data.readers.cells import Cells, Source, refusal
 from bitlogit.data.readers.spelling import quoted
 from bitlogit.errors import InputError
 
@@ -23,10 +23,7 @@ BUFFER_BYTES = 2**16
 NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 
 
-class ParquetSource:
-    has_nulls = True
-    blank_rows = 0
-
+class ParquetSource(Source):
     def __init__(self, root: Path, parts: list[Path], decimal: str | None) -> None:
         self.title, self.decimal, self._root, self._parts = root.name, decimal, root, parts
         with self._reader(parts[0]) as reader:
@@ -50,9 +47,6 @@ class ParquetSource:
                     break
                 row -= reader.metadata.num_rows
         return f"{self._title(part)}, row {row + 1}"
-
-    def doubt(self, position: int) -> None:
-        return None
 
     def _read_part(self, part: Path, as_text: Mapping[int, bool]) -> Iterator[tuple[int, Cells]]:
         with self._reader(part) as reader:

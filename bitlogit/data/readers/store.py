@@ -83,8 +83,8 @@ class Store:
 def narrowed(values: NDArray[Any]) -> NDArray[Any]:
     """In float32 if that loses nothing, as with counts, and otherwise in float64."""
     with np.errstate(over="ignore"):
-        for part in (values[:16], values):
-            narrow = part.astype(np.float32)
-            if not ((narrow == part) | (part != part)).all():
-                return values.astype(np.float64, copy=False)
-    return narrow
+        if not values.size or not abs(float(np.float32(values.flat[0])) - values.item(0)) > 0:
+            narrow = values.astype(np.float32)
+            if ((narrow == values) | (values != values)).all():
+                return narrow
+    return values.astype(np.float64, copy=False)

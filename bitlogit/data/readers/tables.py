@@ -1,6 +1,7 @@
 """A site's table: the columns that a job asks for, each read once and kept for later jobs."""
 
 from abc import ABC, abstractmethod
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -97,13 +98,9 @@ class Tabular(ABC):
         source, known = self._sources[identity]
         chosen, ids = _choose(source, reading)
         needed = [wanted for wanted in (*chosen.values(), *ids.values()) if wanted not in known]
-        if self.keep_all and not known and len(source.names) <= 2 * MAX_DIM:
-            spare = [(at, reading.role(name)) for at, name in enumerate(source.names) if not is_unnamed(name)]
-        else:
-            spare = []
-        while needed:  # a pass reads a column in one role
-            known |= self._read(source, dict(spare) | dict(needed))
-            needed, spare = [wanted for wanted in needed if wanted not in known], []
+        if needed:
+            spare = _spare(source, reading) if self.keep_all and not known else []
+            known |= self._read(source, list(dict.fromkeys([*needed, *spare])))
 
         def column(wanted: Wanted) -> Column:
             if not isinstance(found := known[wanted], Column):
@@ -114,14 +111,28 @@ class Tabular(ABC):
         label = columns.get(key(reading.label))
         return Table(source, columns, label, {name: column(wanted) for name, wanted in ids.items()})
 
-    def _read(self, source: Source, roles: dict[int, Role]) -> dict[Wanted, Column | Fault]:
-        builders = {at: ColumnBuilder(source, at, role, self._keep) for at, role in roles.items()}
-        for position, cells in source.read({at: role.text for at, role in sorted(roles.items())}):
-            builder = builders[position]
-            builder.add(cells)
-            if builder.fault and not self.keep_all:
-                raise builder.fault()
-        return {(at, roles[at]): builder.finish() for at, builder in builders.items()}
+    def _read(self, source: Source, wanted: list[Wanted]) -> dict[Wanted, Column | Fault]:
+        builders: dict[int, dict[Role, ColumnBuilder]] = defaultdict(dict)
+        for position, role in wanted:
+            builders[position][role] = ColumnBuilder(source, position, role, self._keep)
+        as_text = {at: any(role.text for role in builders[at]) for at in sorted(builders)}
+        for position, cells in source.read(as_text):
+            for builder in builders[position].values():
+                builder.add(cells)
+                if builder.fault and not self.keep_all:
+                    raise builder.fault()
+        return {(position, role): builders[position][role].finish() for position, role in wanted}
+
+
+def _spare(source: Source, reading: Reading) -> list[Wanted]:
+    """Every column, and each that has few values also in the other roles that a job might give it."""
+    named = [position for position, name in enumerate(source.names) if not is_unnamed(name)][:MAX_DIM]
+    roles = (Role(), Role(label=True), Role(text=True), Role(text=True, as_written=True))
+    return [
+        (position, role)
+        for position in named
+        for role in (roles if source.has_few_values(position) else [reading.role(source.names[position])])
+    ]
 
 
 def _choose(source: Source, reading: Reading) -> tuple[dict[str, Wanted], dict[str, Wanted]]:
