@@ -7,7 +7,7 @@ from tempfile import TemporaryDirectory
 
 from benchmarks.cluster import Cluster
 from benchmarks.proxy import HOST, Proxy
-from bitlogit_proto.invite import Address, Invite
+from bitlogit.journal.invite import Address, Invite
 
 WORKERS = 4
 

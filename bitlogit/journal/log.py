@@ -8,11 +8,13 @@ import fcntl
 import hashlib
 import mmap
 import os
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 
-from bitlogit.errors import BitlogitError, InputError
+from bitlogit.errors import BitlogitError, InputError, printable
 
 MARK = b"\xb1tlogit\x1e"
 HEAD_BYTES = len(MARK) + 4
@@ -116,6 +118,12 @@ def replace_file(path: Path, content: bytes, mode: int = 0o666) -> None:
         finally:
             draft.unlink(missing_ok=True)
         _sync_folder(path.parent)
+
+
+def note(path: Path, line: str) -> None:
+    """Add a dated line to a log for people. A full disk is for the next record to report."""
+    with suppress(OSError), open(path, "a", encoding="utf-8", opener=partial(os.open, mode=0o600)) as file:
+        file.write(f"{time.strftime('%Y-%m-%d %H:%M:%S')} {printable(line)}\n")
 
 
 @contextmanager

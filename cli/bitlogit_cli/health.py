@@ -7,9 +7,9 @@ import grpc
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 
 from bitlogit.errors import BitlogitError
+from bitlogit.journal.invite import Invite
 from bitlogit_cli.main import exit_status
 from bitlogit_proto.channels import open_channel
-from bitlogit_proto.invite import Invite
 
 TIMEOUT = 3.0
 

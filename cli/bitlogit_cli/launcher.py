@@ -5,12 +5,14 @@ own rows and reaches the coordinator by gRPC alone. None outlives the launcher, 
 """
 
 import gc
+import math
 import multiprocessing
 import os
 import signal
 from argparse import Namespace
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence, Set
 from contextlib import closing, suppress
+from dataclasses import replace
 from multiprocessing.connection import Connection, wait
 from multiprocessing.process import BaseProcess
 from pathlib import Path
@@ -19,12 +21,12 @@ from typing import Self
 
 from bitlogit.data.spec import TableSpec
 from bitlogit.engine.job import Job
-from bitlogit.errors import BitlogitError
+from bitlogit.errors import BitlogitError, InputError
 from bitlogit_coordinator.folder import INVITE, fresh_folder
 from bitlogit_coordinator.settings import Settings
 from bitlogit_node.account import Account
-from bitlogit_node.conversation import Limits
-from bitlogit_node.node import Node, NodeSettings, open_file
+from bitlogit_node.limits import Limits
+from bitlogit_node.node import Node, NodeSettings
 
 RUNS = Path("runs")
 RESTARTS_EACH = 3
@@ -33,14 +35,16 @@ STOP_SIGNALS = {signal.SIGINT, signal.SIGTERM}
 
 
 def launch(arguments: Namespace, job: Job, files: Mapping[str, Path], limits: Limits) -> int:
-    """Conduct a run with a local node for each named file or, with none, for each synthetic shard."""
+    """Do a run with a local node for each named file or, with none, for each synthetic shard."""
     sites: Sequence[tuple[str, Path | None]] = list(files.items()) or [("", None)] * arguments.workers
     settings = Settings.of(job, len(sites), tuple(sorted(files)))
     folder = arguments.out or fresh_folder(RUNS)
     encoding = getattr(arguments, "encoding", None)
+    if limits.min_cell is None:
+        limits = replace(limits, min_cell=1)  # this user holds every row already
     # A node needs no deadline, as it ends with this process.
     wanted = [
-        NodeSettings(folder / INVITE, folder / "nodes", name, file, encoding, limits, deadline=float("inf"))
+        NodeSettings(folder / INVITE, folder / "nodes", name, file, encoding, limits, math.inf, local=True)
         for name, file in sites
     ]
     with LocalNodes(wanted, job) as nodes:
@@ -82,14 +86,17 @@ class LocalNodes:
         self._gate_end.close()
         Thread(target=self._watch, args=(fail, log), daemon=True).start()
 
-    def require_same_files(self, run: str) -> None:
+    def require_same_files(self, run: str, answered: Set[str]) -> None:
         """A finished run's result must not pass for that of files that have changed since."""
         for settings in self._wanted:
-            if settings.file:
+            if settings.name in answered and (file := settings.open_file(None)):
                 with closing(Account.open(settings.state, run, settings.name)) as account:
-                    account.require_data(
-                        open_file(settings.file, settings.encoding).fingerprint, settings.file
-                    )
+                    if "" not in account.versions:
+                        raise InputError(
+                            f"The run has finished, but {settings.state} no longer shows that {file.path} is "
+                            "the file that it fitted. To fit again, pass another --out."
+                        )
+                    file.rows(account.versions[""])
 
     def _start(self, method: str, settings: NodeSettings, inherited: list[Connection]) -> None:
         context = (
@@ -141,11 +148,11 @@ def _serve(
     signal.pthread_sigmask(signal.SIG_UNBLOCK, STOP_SIGNALS)
     Thread(target=_end_with, args=(lifeline,), daemon=True).start()
     try:
-        node = Node(settings, log=lambda line: None)
-        if spec:
-            node.read_ahead(spec)
+        file = settings.open_file(None)
+        if file and spec:
+            file.read_ahead(spec)
         gate.poll(None)
-        node.run()
+        Node(settings, lambda line: None, file).run()
     except (BitlogitError, OSError) as error:
         kind = type(error) if isinstance(error, BitlogitError) else BitlogitError
         with suppress(OSError):

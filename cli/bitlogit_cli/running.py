@@ -1,24 +1,31 @@
-"""The coordinator's process in `run`, `fit` and `coordinator`: its log, progress and closing tables."""
+"""A job as its user follows it, here or in a standing study: its log, progress and closing tables."""
 
 import json
 from argparse import Namespace
 from collections.abc import Callable
 from contextlib import suppress
+from importlib import import_module
 from pathlib import Path
-from time import strftime
+from typing import TYPE_CHECKING
 
+from bitlogit.engine.job import Job
 from bitlogit.engine.result import Progress, Result, result_json
 from bitlogit.errors import BitlogitError
+from bitlogit.journal.log import note
+from bitlogit.journal.verify import file_digest
 from bitlogit_cli import terminal
 from bitlogit_cli.flags import as_flags
-from bitlogit_cli.launcher import LocalNodes
-from bitlogit_coordinator.coordinator import Coordinator, Hosting
-from bitlogit_coordinator.folder import INVITE, RESULT, open_journal
+from bitlogit_cli.launcher import RUNS, LocalNodes
+from bitlogit_coordinator.coordinator import Coordinator
+from bitlogit_coordinator.folder import INVITE, INVITES, LOG, RESULT, fresh_folder, open_journal
+from bitlogit_coordinator.hosting import Hosting
 from bitlogit_coordinator.journal import Journal
 from bitlogit_coordinator.live import WaitLimits
-from bitlogit_coordinator.settings import Settings, file_digest
+from bitlogit_coordinator.settings import Settings
 
-LOG = "run.log"
+if TYPE_CHECKING:
+    from bitlogit_coordinator.fleet.coordinator import FleetCoordinator
+
 NOT_CONVERGED = 3
 
 
@@ -31,23 +38,22 @@ def run_in_folder(
     min_workers: int | None = None,
 ) -> int:
     """Begin or resume the run in `folder`, show its result and give the exit status."""
+    hosting = hosting or Hosting()
     with open_journal(folder, settings) as journal:
         if journal.outputs:
             if nodes:
-                nodes.require_same_files(journal.run)
+                nodes.require_same_files(journal.run, {site.name for site in journal.sites if site.answered})
             result = _stored_result(journal)
         else:
             log, resumed = _logger(folder, terminal.log), journal.run
-            coordinator = Coordinator(journal, settings, hosting or Hosting(), log)
-            if nodes:
-                nodes.release(coordinator.dispatcher.fail, log)
+            coordinator = _coordinator(journal, settings, hosting, nodes, log)
             opening = f"Resuming from round {journal.rounds}" if resumed else "Starting"
-            address = coordinator.invite.address + " with TLS" * bool(coordinator.invite.certificate)
-            plural = "s" * (settings.workers > 1)
-            log(f"{opening} in {folder}, at {address}, with {settings.workers} node{plural}.")
+            invite, count = coordinator.invites[0], settings.devices or settings.workers
+            tls = " with TLS" * bool(invite.certificate)
+            peers = f"{count:,} {'device' if settings.devices else 'node'}{'s' * (count > 1)}"
+            log(f"{opening} in {folder}, at {invite.address}{tls}, with {peers}.")
             if not nodes:
-                invite = hosting.invite if hosting and hosting.invite else folder / INVITE
-                log(f"Start each with `bitlogit node{' FILE' * _has_files(settings)} --invite {invite}`.")
+                log(_how_to_join(settings, folder, hosting))
             waiting = WaitLimits(arguments.deadline, min_workers or settings.workers)
             with terminal.progress(settings.job.options.scheme) as update:
 
@@ -56,8 +62,27 @@ def run_in_folder(
 
                 result = coordinator.run(waiting, observe, as_flags)
             log(f"Wrote {folder / RESULT}. The journal's digest is {journal.file.digest.hex()}.")
-    _show(result, settings, arguments.json)
-    return 0 if result["converged"] else NOT_CONVERGED
+    return _show(result, settings.job, arguments.json)
+
+
+def run_in_study(arguments: Namespace, job: Job) -> int:
+    """Ask the study of the invite `arguments.connect`, show the result and give the exit status."""
+    from bitlogit_coordinator.client import ask_study
+
+    with terminal.progress(job.options.scheme) as update:
+
+        def observe(step: Progress) -> None:
+            update(step.done, describe(step))
+
+        invite, folder = arguments.connect, arguments.out or fresh_folder(RUNS)
+        try:
+            result = ask_study(invite, job, arguments.deadline, observe, terminal.log, folder, flags=True)
+        finally:
+            if not arguments.out:
+                with suppress(OSError):  # it is empty if the job came to nothing
+                    folder.rmdir()
+    terminal.log(f"Wrote {folder / RESULT}.")
+    return _show(result, job, arguments.json)
 
 
 def describe(step: Progress) -> str:
@@ -78,12 +103,27 @@ def describe(step: Progress) -> str:
     return "; ".join(parts)
 
 
+def _coordinator(
+    journal: Journal,
+    settings: Settings,
+    hosting: Hosting,
+    nodes: LocalNodes | None,
+    log: Callable[[str], None],
+) -> "Coordinator | FleetCoordinator":
+    if settings.devices:
+        from bitlogit_coordinator.fleet.coordinator import FleetCoordinator
+
+        return FleetCoordinator(journal, settings, hosting, log)
+    coordinator = Coordinator(journal, settings, hosting, log)
+    if nodes:
+        nodes.release(coordinator.dispatcher.fail, log)
+    return coordinator
+
+
 def _logger(folder: Path, show: Callable[[str], None]) -> Callable[[str], None]:
     def log(line: str) -> None:
         show(line)
-        # A full disk is the journal's to report.
-        with suppress(OSError), (folder / LOG).open("a", encoding="utf-8") as file:
-            file.write(f"{strftime('%Y-%m-%d %H:%M:%S')} {terminal.plain(line)}\n")
+        note(folder / LOG, as_flags(line))
 
     return log
 
@@ -99,20 +139,20 @@ def _stored_result(journal: Journal) -> Result:
     return result
 
 
-def _has_files(settings: Settings) -> bool:
-    return settings.job.data.design is None
+def _how_to_join(settings: Settings, folder: Path, hosting: Hosting) -> str:
+    place = hosting.invite or folder / (INVITES if hosting.by_name else INVITE)
+    if settings.devices:
+        return f"Start devices with `bitlogit devices FILE --invite {place}`."
+    invite = place / "NAME" if hosting.by_name else place
+    return f"Start each with `bitlogit node{' FILE' * (not settings.job.data.design)} --invite {invite}`."
 
 
-def _show(result: Result, settings: Settings, as_json: bool) -> None:
+def _show(result: Result, job: Job, as_json: bool) -> int:
     if as_json:
-        for line in [*result["warnings"], *filter(None, [result["reason"]])]:
+        for line in [*result["warnings"], *filter(None, [result.get("reason")])]:
             terminal.log(f"Warning: {line}")
         print(result_json(result))
-    elif _has_files(settings):
-        from bitlogit_cli.commands import show_fit
-
-        show_fit.show(result)
     else:
-        from bitlogit_cli.commands import show_experiment
-
-        show_experiment.show(result)
+        fitted = "show_experiment" if job.data.design else "show_fit"
+        import_module(f"bitlogit_cli.commands.{fitted if job.kind == 'fit' else job.kind}").show(result)
+    return 0 if result.get("converged", True) else NOT_CONVERGED

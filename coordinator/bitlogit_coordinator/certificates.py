@@ -41,6 +41,10 @@ def load_credentials(certificate: Path, key: Path) -> Credentials:
             f"{certificate} and {key} must be a PEM certificate and its unencrypted key."
         ) from None
     leaf = chain[0]
+    if not _is_usable(private):
+        raise InputError(
+            f"{key} is a kind of key that gRPC can't use. Use RSA of 2,048 bits or more, P-256 or P-384."
+        )
     if leaf.public_key() != private.public_key():
         raise InputError(f"{key} is not the key of the first certificate in {certificate}.")
     if not leaf.not_valid_before_utc <= datetime.now(UTC) <= leaf.not_valid_after_utc:
@@ -60,6 +64,15 @@ def load_credentials(certificate: Path, key: Path) -> Credentials:
         trusted=leaf.public_bytes(pem).decode(),
         server_name=names[0],
     )
+
+
+def _is_usable(key: object) -> bool:
+    """gRPC's clients offer no signatures but these, so with any other key no node could connect."""
+    from cryptography.hazmat.primitives.asymmetric import ec, rsa
+
+    if isinstance(key, ec.EllipticCurvePrivateKey):
+        return isinstance(key.curve, ec.SECP256R1 | ec.SECP384R1)
+    return isinstance(key, rsa.RSAPrivateKey) and key.key_size >= 2048
 
 
 def _self_signed() -> bytes:

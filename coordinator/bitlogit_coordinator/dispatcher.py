@@ -3,7 +3,8 @@
 Every stream has its own threads. All state, the journal's included, is guarded by `changed`.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from threading import Condition
 
 from grpc import StatusCode
@@ -11,8 +12,8 @@ from grpc import StatusCode
 from bitlogit.errors import BitlogitError, InputError, ProtocolError
 from bitlogit.protocol import Request
 from bitlogit_coordinator.journal import Journal
-from bitlogit_coordinator.outbox import Outbox, Round
-from bitlogit_coordinator.roster import Refused, admit
+from bitlogit_coordinator.outbox import RECONNECTED, Outbox, Round
+from bitlogit_coordinator.roster import Refused, admit, start, vacate
 from bitlogit_proto import exchange_pb2 as wire
 from bitlogit_proto import journal_pb2 as stored
 from bitlogit_proto.messages import MAX_REASON, decode_frame, encode_shard, encode_span, encode_terms, parse
@@ -21,11 +22,15 @@ from bitlogit_proto.state import StateWriter, encode_state
 SYNC_BYTES = 2**22
 """Frames are synced once a round, and whenever this much would have to be sent again after a power cut."""
 OUT_OF_BYTES = "The node has reached its `max_uplink`. Raise it, or use fewer bits."
+PAUSED = Refused(StatusCode.UNAVAILABLE, "the coordinator has stopped")
+FAILED = Refused(StatusCode.ABORTED, "The run has failed. Its log says why.")  # which is not for other sites
 
 
 class Dispatcher:
-    def __init__(self, journal: Journal, log: Callable[[str], None]) -> None:
-        self.journal, self.log = journal, log
+    def __init__(
+        self, journal: Journal, log: Callable[[str], None], job: wire.StudyJob | None = None
+    ) -> None:
+        self.journal, self.log, self.job = journal, log, job
         self.changed = Condition()
         self.outboxes: dict[int, Outbox] = {}  # by member
         self.refusals: dict[int, BitlogitError] = {}  # by member
@@ -35,30 +40,30 @@ class Dispatcher:
         self._writer = StateWriter()
         self._finished = False
         self._farewell: Refused | None = None
-        job = journal.settings.job
-        self._shards = job.data.drawn_shards(job.seed)
+        self._seen = {number for number, member in enumerate(journal.members) if member.identity}
+        settings = journal.settings
+        self._shards = settings.job.data.drawn_shards(settings.job.seed)
+        if settings.files and not journal.sites:  # there is no need to wait for names that are known
+            start(journal)
 
     # Called by the streams' threads.
 
-    def receive(self, outbox: Outbox, serialised: bytes) -> None:
-        """Take a node's message. A bad one closes that node's line, and no other."""
+    def wants(self, site: str) -> bool:
+        """Whether the run can still use this site's node."""
         with self.changed:
-            try:
-                self._receive(outbox, serialised)
-            except Refused as refusal:
-                self.refuse(outbox, refusal)
-            except ProtocolError as error:
-                self.refuse(outbox, Refused(StatusCode.INVALID_ARGUMENT, str(error)))
-            except BitlogitError as error:  # the journal can't be written
-                self.fail(error)
-            self.changed.notify_all()
+            refused = any(self.journal.members[number].name == site for number in self.refusals)
+            return not (self._finished or self._farewell or refused)
 
-    def refuse(self, outbox: Outbox, refusal: Refused) -> None:
-        with self.changed:
-            if not outbox.closed:
-                peer = "a node" if outbox.member is None else self.journal.members[outbox.member].name
-                self.log(f"Refused {peer}: {refusal}")
-                self.close(outbox, refusal)
+    def welcome(self, outbox: Outbox, hello: wire.Hello, size: int) -> None:
+        with self._guarded(outbox) as is_open:
+            if is_open:
+                number = self._welcome(outbox, hello)
+                self.journal.write(stored.Record(traffic=stored.Traffic(member=number, uplink_bytes=size)))
+
+    def receive(self, outbox: Outbox, serialised: bytes) -> None:
+        with self._guarded(outbox) as is_open:
+            if is_open and outbox.member is not None:
+                self._take(outbox, outbox.member, serialised)
 
     def count_downlink(self, outbox: Outbox, round_number: int, size: int) -> None:
         with self.changed:
@@ -116,7 +121,7 @@ class Dispatcher:
                 outbox.say(0, wire.Downlink(finished=True))
 
     def shut(self, farewell: Refused) -> None:
-        """Close every line, now and from now on. No stream touches the journal after this."""
+        """Close every stream, now and from now on. No stream touches the journal after this."""
         with self.changed:
             self._farewell = self._farewell or farewell
             for outbox in list(self.outboxes.values()):
@@ -133,16 +138,27 @@ class Dispatcher:
             del self.outboxes[outbox.member]
         self.changed.notify_all()
 
-    def _receive(self, outbox: Outbox, serialised: bytes) -> None:
-        if self._farewell or outbox.closed:
-            outbox.close(self._farewell)
-        elif outbox.member is None:
-            number = self._welcome(outbox, parse(wire.Uplink, serialised))
-            self.journal.write(
-                stored.Record(traffic=stored.Traffic(member=number, uplink_bytes=len(serialised)))
-            )
-        else:
-            self._take(outbox, outbox.member, serialised)
+    @contextmanager
+    def _guarded(self, outbox: Outbox) -> Iterator[bool]:
+        """Says whether the stream is still open. A bad message closes that stream, and no other."""
+        with self.changed:
+            if self._farewell:
+                outbox.close(self._farewell)
+            try:
+                try:
+                    yield not outbox.closed
+                except ProtocolError as error:
+                    self._refuse(outbox, Refused.of(error))
+            except BitlogitError as error:  # the journal can't be written
+                self.fail(error)
+            self.changed.notify_all()
+
+    def _refuse(self, outbox: Outbox, refusal: Refused) -> None:
+        peer = outbox.site or "a node" if outbox.member is None else self.journal.members[outbox.member].name
+        self.log(f"Refused {peer}: {refusal}")
+        self.close(outbox, refusal)
+        if outbox.member is not None and not self.journal.sites:
+            vacate(self.journal, outbox.member)
 
     def _take(self, outbox: Outbox, number: int, serialised: bytes) -> None:
         # Bytes are counted whatever they turn out to hold.
@@ -158,21 +174,25 @@ class Dispatcher:
         if self.journal.file.unsynced_bytes > SYNC_BYTES:
             self.journal.file.sync()
 
-    def _welcome(self, outbox: Outbox, message: wire.Uplink) -> int:
-        if not message.HasField("hello"):
-            raise Refused(StatusCode.OUT_OF_RANGE, "A node must say hello first.")
-        number = outbox.member = admit(self.journal, message.hello, self.outboxes.keys())
-        member = self.journal.members[number]
+    def _welcome(self, outbox: Outbox, hello: wire.Hello) -> int:
+        journal = self.journal
+        number = outbox.member = admit(journal, hello, bool(outbox.site), self.outboxes.keys())
+        name = journal.members[number].name
         if number in self.outboxes:  # the node noticed the loss of its last connection before we did
-            self.close(
-                self.outboxes[number], Refused(StatusCode.UNAVAILABLE, "The node has connected again.")
-            )
+            self.close(self.outboxes[number], RECONNECTED)
         self.outboxes[number] = outbox
-        if self.journal.sites:
-            self.log(f"{member.name} is back.")
-            self.journal.file.sync()  # its next request acknowledges the frames that it sent before
-        shard = encode_shard(self._shards[number]) if self._shards else None
-        outbox.say(0, wire.Downlink(welcome=wire.Welcome(name=member.name, shard=shard)))
+        if number in self._seen and journal.sites:
+            self.log(f"{name} is back.")
+            journal.file.sync()  # its next request acknowledges the frames that it sent before
+        self._seen.add(number)
+        welcome = wire.Welcome(
+            name=name,
+            shard=encode_shard(self._shards[number]) if self._shards else None,
+            scheme=journal.settings.job.options.scheme,
+            revision=journal.revision,
+            job=self.job,
+        )
+        outbox.say(0, wire.Downlink(welcome=welcome))
         if self._finished:
             outbox.say(0, wire.Downlink(finished=True))
         for asked in self._open.values():
@@ -185,6 +205,8 @@ class Dispatcher:
             outbox.ask(asked, site, self.journal.frame_count(asked.number, site))
 
     def _note_refusal(self, number: int, refusal: wire.Refusal) -> None:
+        if self.journal.members[number].site not in self.debtors():
+            raise Refused(StatusCode.OUT_OF_RANGE, "A node may refuse only what it has been asked.")
         reason = f"{self.journal.members[number].name}: {refusal.reason[:MAX_REASON] or OUT_OF_BYTES}"
         self.refusals[number] = InputError(reason) if refusal.bad_input else ProtocolError(reason)
 

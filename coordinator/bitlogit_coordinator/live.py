@@ -1,4 +1,4 @@
-"""The link of a live run: a replay that waits for what its journal lacks, and knows when to stop waiting."""
+"""A live run: a replay that waits for what its journal lacks, and knows when to stop waiting."""
 
 import time
 from collections.abc import Callable
@@ -6,10 +6,11 @@ from dataclasses import dataclass
 
 from grpc import StatusCode
 
+from bitlogit.engine.result import Observer, Result
 from bitlogit.errors import BitlogitError
 from bitlogit.protocol import Frame, Request
 from bitlogit_coordinator import roster
-from bitlogit_coordinator.dispatcher import Dispatcher
+from bitlogit_coordinator.dispatcher import PAUSED, Dispatcher
 from bitlogit_coordinator.replay import Replay
 from bitlogit_proto import journal_pb2 as stored
 
@@ -34,31 +35,48 @@ class LiveTransport(Replay):
         self._heard: dict[int, float] = {}  # when each site's latest frame of this round was taken
         self._posted = 0.0
 
-    def gather(self) -> None:
+    def collect(self, observer: Observer | None) -> Result:
+        """Run the job, let the nodes go, and count the bytes."""
+        self._gather()
+        result = self.run(observer)
+        self._dismiss()
+        self.enter_traffic(result)
+        return result
+
+    def _gather(self) -> None:
         """Wait until the sites are known."""
         journal, workers = self.journal, self.journal.settings.workers
 
         def absent() -> str:
-            joined = ", ".join(member.name for member in journal.members) or "none"
-            return f"{workers - len(journal.members)} of {workers} nodes to join (joined: {joined})"
+            joined = roster.joined(journal)
+            names = ", ".join(joined) or "none"
+            return f"{workers - len(joined)} of {workers} nodes to join (joined: {names})"
 
         with self._dispatcher.changed:
             if journal.sites:
                 return
-            if not self._wait(lambda: len(journal.members) == workers, time.monotonic(), absent):
-                self._require_quorum(len(journal.members), absent())
+            if not self._wait(lambda: len(roster.joined(journal)) == workers, time.monotonic(), absent):
+                self._require_quorum(len(roster.joined(journal)), absent())
             roster.start(journal)
 
-    def finish(self) -> None:
+    def _dismiss(self) -> None:
         dispatcher, journal = self._dispatcher, self.journal
         dispatcher.finish()
-        expected = {
-            number for number, member in enumerate(journal.members) if member.site not in journal.lost
-        }
         with dispatcher.changed:
-            dispatcher.changed.wait_for(lambda: expected <= dispatcher.left, LINGER)
+            present = {
+                number
+                for number, member in enumerate(journal.members)
+                if member.identity and member.site not in journal.lost
+            }
+            # A standing node stays for the next job, so it need not hear that this one has ended.
+            dispatcher.changed.wait_for(
+                lambda: not dispatcher.outboxes if dispatcher.job else present <= dispatcher.left, LINGER
+            )
+        dispatcher.shut(PAUSED)
 
     def _begin(self, number: int, request: Request) -> None:
+        if self._dispatcher.failure:
+            raise self._dispatcher.failure
         self._dispatcher.post(number, request)
         self._heard, self._posted = {}, time.monotonic()
 
@@ -118,9 +136,10 @@ class LiveTransport(Replay):
         return next(number for number, member in enumerate(self.journal.members) if member.site == site)
 
     def _debtors(self, number: int) -> str:
-        names, outboxes = self.names, self._dispatcher.outboxes
-        owing = [
-            names[site] + " (away)" * (self._member(site) not in outboxes)
-            for site in self._dispatcher.debtors()
-        ]
+        def state(site: int) -> str:
+            if self._member(site) in self._dispatcher.outboxes:
+                return ""
+            return " (away)" if self.journal.sites[site].identity else " (not joined)"
+
+        owing = [self.names[site] + state(site) for site in self._dispatcher.debtors()]
         return f"{', '.join(owing)} in round {number}"

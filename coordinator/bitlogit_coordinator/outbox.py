@@ -4,12 +4,16 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from queue import SimpleQueue
 
+from grpc import StatusCode
+
 from bitlogit.protocol import Request
 from bitlogit_coordinator.roster import Refused
 from bitlogit_proto import exchange_pb2 as wire
 from bitlogit_proto.channels import PIECE_BYTES
-from bitlogit_proto.messages import encode_span, encode_terms
+from bitlogit_proto.messages import changes, encode_span, encode_terms
 from bitlogit_proto.state import Encoded, StateWriter
+
+RECONNECTED = Refused(StatusCode.UNAVAILABLE, "The node has connected again.")
 
 
 @dataclass(frozen=True)
@@ -22,18 +26,21 @@ class Round:
 class Outbox:
     """Any thread may queue messages. The stream's own thread takes them."""
 
-    def __init__(self) -> None:
+    def __init__(self, site: str = "") -> None:
+        self.site = site  # the name that its token proves; empty under a shared invite
         self.member: int | None = None  # known after the hello
         self.closed = False
         self.refusal: Refused | None = None
         self._outbox: SimpleQueue[tuple[int, Iterator[wire.Downlink]] | None] = SimpleQueue()
         self._writer = StateWriter()
+        self._terms, self._span = wire.Terms(), wire.Span()
 
     def say(self, round_number: int, message: wire.Downlink) -> None:
         self._outbox.put((round_number, iter([message])))
 
     def ask(self, asked: Round, site: int, first_frame: int) -> None:
-        terms, span = encode_terms(asked.request), encode_span(asked.request, site)
+        terms = changes(encode_terms(asked.request), self._terms)
+        span = changes(encode_span(asked.request, site), self._span)
         ask = wire.Ask(round=asked.number, terms=terms, span=span, first_frame=first_frame)
         self._outbox.put((asked.number, _pieces(self._writer.write(asked.state), ask)))
 
@@ -44,7 +51,7 @@ class Outbox:
             self._outbox.put(None)
 
     def messages(self) -> Iterator[tuple[int, bytes]]:
-        """Each serialised message with its round, until the line is closed."""
+        """Each serialised message with its round, until the outbox is closed."""
         for round_number, messages in iter(self._outbox.get, None):
             for message in messages:
                 yield round_number, message.SerializeToString()

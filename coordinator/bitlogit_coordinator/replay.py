@@ -1,22 +1,23 @@
-"""A link that serves a journal's frames. An audit is just that; a live run adds to it as it goes."""
+"""A transport that serves a journal's frames. An audit is just that; a live run adds to it as it goes."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
-
-import numpy as np
 
 from bitlogit.engine.result import Observer, Result, enter_traffic
 from bitlogit.engine.run import run_job
 from bitlogit.errors import BitlogitError
+from bitlogit.journal.log import Damaged
+from bitlogit.journal.rounding import agree
+from bitlogit.journal.verify import count_frames
 from bitlogit.protocol import Frame, Request
 from bitlogit.protocol.ledger import Ledger
-from bitlogit_coordinator.journal import Journal
+from bitlogit_coordinator.journal import Journal, platform
 from bitlogit_proto.messages import decode_request
 from bitlogit_proto.state import StateReader
 
-ROUNDING = 1e-3
-"""How far, relative to its length, a recomputed vector may lie from one that another CPU computed."""
+
+class RoundsOtherwise(BitlogitError):
+    """A recomputation differs from a journal of another platform, which proves nothing against it."""
 
 
 class Replay:
@@ -24,7 +25,8 @@ class Replay:
         self.journal = journal
         self.ledger = Ledger()
         self.lost: set[int] = set()
-        self.ended, self.sizes = False, None
+        self.ended = False
+        self.sizes: Mapping[int, int] | None = None
         self.rounds = 0
         self._reader = StateReader()
 
@@ -43,14 +45,28 @@ class Replay:
             result["warnings"].insert(0, warning)
         return result
 
-    def enter_traffic(self, result: Result) -> None:
-        """Add the serialised bytes to the ledger and the result. Call it once, after the last of them."""
+    def recount(self) -> Ledger:
+        """The bits and bytes of the whole journal, with no estimator."""
+        ledger = self._count_frames()
         for site, member in enumerate(self.journal.sites):
-            for round_number, uplink, downlink in member.traffic:
-                entry = self.ledger.entries[site, round_number]
-                entry.uplink_bytes += uplink
-                entry.downlink_bytes += downlink
+            for number, uplink in member.uplink_bytes.items():
+                entry = ledger.entries[site, number]
+                entry.uplink_bytes, entry.downlink_bytes = uplink, member.downlink_bytes[number]
+        return ledger
+
+    def enter_traffic(self, result: Result) -> None:
+        """Put the recount into the ledger and the result, once the last byte has passed."""
+        self.ledger = self.recount()
         enter_traffic(result, self)
+
+    def disagreement(self, finding: str) -> BitlogitError:
+        """What it means that the recomputation has parted from the journal."""
+        if self.journal.platforms == {platform()}:
+            return Damaged(f"{self.journal.file.path} was altered: {finding}.")
+        return RoundsOtherwise(
+            f"{self.journal.file.path} is from a machine that rounds otherwise, or from another release, and "
+            f"here {finding}. Use bitlogit {self.journal.release} with the same NumPy and kind of CPU."
+        )
 
     def ask(self, request: Request) -> Iterator[Frame]:
         number = self.rounds = self.rounds + 1
@@ -69,41 +85,34 @@ class Replay:
             self.ledger.count(number, request, frame)
             yield frame
 
+    def _count_frames(self) -> Ledger:
+        journal = self.journal
+        requests = [journal.terms(number) for number in range(1, journal.rounds + 1)]
+        frames = map(journal.frame_at, journal.frames)
+        return count_frames(requests, ((kept.round, kept.site, kept.bits, kept.payload) for kept in frames))
+
     def _recall(self, number: int, request: Request) -> Request:
         """The request as the nodes got it, which must be the recomputed one but for rounding."""
         stored = self.journal.round(number)
         sent = decode_request(stored.terms, stored.spans, self._reader.read(stored.state))
-        recalled = replace(request, state=sent.state)
         same = (
             replace(request, state={}) == replace(sent, state={})
             and sent.state.keys() == request.state.keys()
         )
         if not (same and all(agree(value, request.state[name]) for name, value in sent.state.items())):
-            raise BitlogitError(
-                f"{self.journal.file.path}: round {number} is not the request that the frames lead to. "
-                "The journal was altered, or written by another release of the scheme."
-            )
-        return recalled
+            raise self.disagreement(f"round {number} is not the request that the frames lead to")
+        return replace(request, state=sent.state)
 
     def _begin(self, number: int, request: Request) -> None:
         if number > self.journal.rounds:
-            raise BitlogitError(f"{self.journal.file.path} lacks round {number}.")
+            raise self.disagreement(f"round {number} is missing")
 
     def _await(self, number: int, site: int, index: int) -> bool:
         """True once the journal has the frame, and False if its site is lost."""
         present = index < self.journal.frame_count(number, site)
         if not present and site not in self.journal.lost:
-            raise BitlogitError(f"{self.journal.file.path} lacks a frame of round {number}.")
+            raise Damaged(f"{self.journal.file.path} lacks a frame of round {number}.")
         return present
 
     def _check(self, request: Request, frame: Frame) -> None:
         request.check(frame)
-
-
-def agree(first: Any, second: Any) -> bool:
-    """Equal, or for real numbers equal but for rounding."""
-    ours, theirs = np.asarray(first), np.asarray(second)
-    if ours.dtype.kind != "f" or theirs.dtype.kind != "f" or ours.shape != theirs.shape:
-        return np.array_equal(ours, theirs)
-    size = np.linalg.norm(ours[np.isfinite(ours)].astype(float))
-    return np.allclose(ours, theirs, rtol=0, atol=ROUNDING * size + 1e-12, equal_nan=True)

@@ -1,5 +1,6 @@
 """Who may join a run, and in whose place."""
 
+import hashlib
 from collections.abc import Set
 
 from grpc import StatusCode
@@ -23,33 +24,13 @@ class Refused(ProtocolError):
         super().__init__(reason)
         self.code = code
 
-
-def admit(journal: Journal, hello: wire.Hello, connected: Set[int]) -> int:
-    """The member number of the node that said `hello`. `connected` are the members with a live stream."""
-    _check_hello(hello, journal.settings.job.data.design is not None)
-    number = _find_place(journal, hello, connected)
-    known = journal.members[number] if number < len(journal.members) else None
-    if known and known.site in journal.lost:
-        raise Refused(StatusCode.PERMISSION_DENIED, f"The run has gone on without {known.name}.")
-    if not known or known.identity != hello.identity:
-        name = known.name if known else hello.name or site_name(number)
-        journal.write(stored.Record(join=stored.Join(member=number, name=name, identity=hello.identity)))
-    return number
+    @classmethod
+    def of(cls, error: ProtocolError) -> "Refused":
+        return error if isinstance(error, Refused) else cls(StatusCode.INVALID_ARGUMENT, str(error))
 
 
-def start(journal: Journal) -> None:
-    """Number the sites, so that the answer doesn't depend on who joined first."""
-    members = journal.members
-    if not journal.settings.job.data.design:
-        order = sorted(range(len(members)), key=lambda number: members[number].name)
-        journal.write(stored.Record(start=stored.Start(members=order)))
-        return
-    for number in range(len(members), journal.settings.workers):  # their shards have no node
-        journal.write(stored.Record(join=stored.Join(member=number, name=site_name(number))))
-    journal.write(stored.Record(start=stored.Start(members=range(len(members)))))
-
-
-def _check_hello(hello: wire.Hello, synthetic: bool) -> None:
+def check_hello(hello: wire.Hello, invited: str, synthetic: bool) -> None:
+    """`invited` is the one name that the node's token is good for, and is empty if it is shared."""
     if hello.version != VERSION:
         reason = (
             f"The node speaks version {hello.version} of the protocol, not {VERSION}. Install one release."
@@ -62,6 +43,8 @@ def _check_hello(hello: wire.Hello, synthetic: bool) -> None:
         reason = "The run fits files. Start the node with its file."
     elif not (is_name(hello.name) or (synthetic and not hello.name)):
         reason = f"A node's `name` must be 1 to {MAX_NAME} printable characters."
+    elif invited and hello.name != invited:
+        reason = f"This invite is for {invited} alone."
     elif len(hello.identity) != IDENTITY_BYTES:
         reason = f"A node's identity must be {IDENTITY_BYTES} bytes."
     else:
@@ -69,25 +52,73 @@ def _check_hello(hello: wire.Hello, synthetic: bool) -> None:
     raise Refused(StatusCode.FAILED_PRECONDITION, reason)
 
 
-def _find_place(journal: Journal, hello: wire.Hello, connected: Set[int]) -> int:
+def admit(journal: Journal, hello: wire.Hello, invited: bool, connected: Set[int]) -> int:
+    """The member number of the node that said `hello`. `connected` are the members with a live stream."""
+    identity = hashlib.sha256(hello.identity).digest()[:IDENTITY_BYTES]  # the journal holds no secret
+    number = _find_place(journal, hello, identity, invited, connected)
+    known = journal.members[number] if number < len(journal.members) else None
+    if known and known.site in journal.lost:
+        raise Refused(StatusCode.PERMISSION_DENIED, f"The run has gone on without {known.name}.")
+    if not known or known.identity != identity:
+        _seat(journal, number, hello.name or (known and known.name) or site_name(number), identity)
+    return number
+
+
+def vacate(journal: Journal, number: int) -> None:
+    """Free the place of a peer that broke the rules before the run started."""
+    _seat(journal, number, "")
+
+
+def joined(journal: Journal) -> list[str]:
+    return [member.name for member in journal.members if member.identity]
+
+
+def start(journal: Journal) -> None:
+    """Number the sites, so that the answer doesn't depend on who joined first."""
+    settings, members = journal.settings, journal.members
+    for name in settings.files[len(members) :]:
+        _seat(journal, len(members), name)
+    if settings.job.data.design:
+        for number in range(settings.workers):
+            if number == len(members) or not members[number].name:  # its shard has no node
+                _seat(journal, number, site_name(number))
+        order = list(range(len(members)))
+    else:
+        named = [number for number, member in enumerate(members) if member.name]
+        order = sorted(named, key=lambda number: members[number].name)
+    journal.write(stored.Record(start=stored.Start(members=order)))
+
+
+def _seat(journal: Journal, number: int, name: str, identity: bytes = b"") -> None:
+    journal.write(stored.Record(join=stored.Join(member=number, name=name, identity=identity)))
+
+
+def _find_place(
+    journal: Journal, hello: wire.Hello, identity: bytes, invited: bool, connected: Set[int]
+) -> int:
     members = journal.members
     for number, member in enumerate(members):
-        if member.identity == hello.identity and hello.name in ("", member.name):
+        if member.identity == identity and hello.name in ("", member.name):
             return number
     for number, member in enumerate(members):
-        if member.name == hello.name:
-            # Only its state can show that a node's file is the one that answered before.
-            if number in connected or (hello.has_file and member.answered):
-                raise Refused(
-                    StatusCode.ALREADY_EXISTS,
-                    f"The name {member.name} is taken. Pass another `name` or, to come back as that node, "
-                    "the `state` that it had.",
-                )
+        if hello.name and member.name == hello.name:
+            # Only a site's own invite proves its name, and only its state that its file is unchanged.
+            replaceable = not hello.has_file or (invited and not member.answered)
+            if member.identity and (number in connected or not replaceable):
+                raise taken(member.name)
             return number
-    if len(members) < journal.settings.workers and not journal.sites:
-        return len(members)
+    if not journal.sites and len(joined(journal)) < journal.settings.workers:
+        return next((number for number, member in enumerate(members) if not member.identity), len(members))
     if not hello.name:  # any node can draw a synthetic shard
         for number, member in enumerate(members):
             if number not in connected and member.site not in journal.lost:
                 return number
     raise Refused(StatusCode.PERMISSION_DENIED, f"The run has its {len(members)} nodes, and this is not one.")
+
+
+def taken(name: str) -> Refused:
+    return Refused(
+        StatusCode.ALREADY_EXISTS,
+        f"The name {name} is taken. Pass another `name` or, to come back as that node, "
+        "the `state` that it had.",
+    )

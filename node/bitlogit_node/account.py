@@ -1,28 +1,26 @@
-"""What a node has spent in one run. It is on disk before the bytes leave, so a restart gains nothing."""
+"""What a node has sent under one invite. It is on disk before the bytes leave, so a restart gains nothing."""
 
 import hashlib
 import json
 import os
-from collections import defaultdict
 from contextlib import suppress
 from itertools import count
 from pathlib import Path
 from typing import Any
 
-from bitlogit.engine.responder import SpentRows
+from bitlogit.engine.disclosed import Disclosed
 from bitlogit.errors import InputError
-from bitlogit.journal.log import InUse, RecordFile
+from bitlogit.journal.log import InUse, RecordFile, note
 
-FORMAT = 1
+FORMAT = 2
 
 
 class Account:
     def __init__(self, path: Path) -> None:
         self.identity = os.urandom(8)
         self.sent_bytes = 0
-        self.spent: defaultdict[str, SpentRows] = defaultdict(SpentRows)
-        """By the fingerprint of the data that has answered."""
-        self._saved_claims: set[tuple[str, str]] = set()
+        self.disclosed = Disclosed()
+        self.versions: dict[str, str] = {}  # by job: the fingerprint of the rows that have answered it
         self._file = RecordFile(path, writable=True)
         entries = [json.loads(body) for _, body in self._file.scan()]
         if not entries:
@@ -47,27 +45,26 @@ class Account:
                 return cls(folder / f"nameless-{number}")
         raise AssertionError
 
+    @property
+    def log_path(self) -> Path:
+        return self._file.path.with_suffix(".log")
+
+    def note(self, line: str) -> None:
+        """Keep a line for the site's owner."""
+        note(self.log_path, line)
+
     def close(self) -> None:
         self._file.close()
 
-    def require_data(self, fingerprint: str, file: Path) -> None:
-        if self.spent.keys() - {fingerprint}:
-            raise InputError(
-                f"{file} has changed since it answered in this run. "
-                "Put the earlier file back, or start a new run with another `out`."
-            )
-
-    def pay(self, size: int, data: str | None = None) -> None:
-        """Record that `size` bytes are about to leave, with the rows of `data` that have been claimed."""
+    def pay(self, size: int, job: str = "", version: str | None = None) -> None:
+        """Record that `size` bytes are about to leave, with all that they disclose of the rows `version`."""
+        for disclosure in self.disclosed.take_new():
+            self._append(disclosure)
         self.sent_bytes += size
         entry: dict[str, Any] = {"sent_bytes": self.sent_bytes}
-        if data is not None:
-            spent = self.spent[data]
-            claims = {
-                key: span for key, span in spent.claims.items() if (data, key) not in self._saved_claims
-            }
-            self._saved_claims.update((data, key) for key in claims)
-            entry |= {"data": data, "seed": spent.seed, "claims": claims}
+        if version is not None and job not in self.versions:
+            self.versions[job] = version
+            entry |= {"job": job, "data": version}
         self._append(entry)
         self._file.sync()
 
@@ -78,8 +75,7 @@ class Account:
         if entry.get("format", FORMAT) > FORMAT:
             raise InputError(f"{self._file.path} is from a later release of bitlogit. Upgrade this one.")
         self.identity = bytes.fromhex(entry.get("identity", self.identity.hex()))
-        self.sent_bytes = entry.get("sent_bytes", 0)
-        if "data" in entry:
-            spent = self.spent[entry["data"]]
-            spent.seed = entry["seed"]
-            spent.claims |= {key: (start, stop) for key, (start, stop) in entry["claims"].items()}
+        self.sent_bytes = entry.get("sent_bytes", self.sent_bytes)
+        if "sent_bytes" in entry and "data" in entry:
+            self.versions[entry.get("job", "")] = entry["data"]
+        self.disclosed.restore(entry)

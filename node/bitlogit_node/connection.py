@@ -8,31 +8,18 @@ from typing import Any
 
 import grpc
 
-from bitlogit.errors import BitlogitError, InputError, ProtocolError
+from bitlogit.journal.invite import Invite
 from bitlogit_proto import exchange_pb2 as wire
-from bitlogit_proto.channels import ADMITTED, DEFAULT_DEADLINE, METHOD, SERVICE, authorisation, open_channel
-from bitlogit_proto.invite import Invite
+from bitlogit_proto.channels import (
+    ADMITTED,
+    DEFAULT_DEADLINE,
+    METHOD,
+    SERVICE,
+    authorisation,
+    call_failure,
+    open_channel,
+)
 from bitlogit_proto.messages import parse
-
-
-class Disconnected(BitlogitError):
-    """Worth another try."""
-
-
-class WrongToken(InputError):
-    """Worth another try only with another invite."""
-
-
-_FINAL: dict[grpc.StatusCode, type[BitlogitError]] = {
-    grpc.StatusCode.UNAUTHENTICATED: WrongToken,
-    grpc.StatusCode.FAILED_PRECONDITION: InputError,
-    grpc.StatusCode.PERMISSION_DENIED: InputError,
-    grpc.StatusCode.ALREADY_EXISTS: InputError,
-    grpc.StatusCode.INVALID_ARGUMENT: ProtocolError,
-    grpc.StatusCode.OUT_OF_RANGE: ProtocolError,
-    grpc.StatusCode.DATA_LOSS: ProtocolError,
-    grpc.StatusCode.ABORTED: BitlogitError,
-}
 
 
 class Connection:
@@ -44,14 +31,14 @@ class Connection:
 
     def await_admission(self) -> None:
         if ADMITTED not in (self._call.initial_metadata() or ()):
-            raise self._failure()
+            raise call_failure(self._call)
 
     def await_room(self) -> None:
         """Call this before each `send`, and pay in between: nothing is paid for on a dead stream."""
         while not self._call.done():
             if self._room.acquire(timeout=0.1):
                 return
-        raise self._failure()
+        raise call_failure(self._call)
 
     def send(self, message: bytes) -> None:
         self._outbox.put(message)
@@ -60,7 +47,7 @@ class Connection:
         try:
             return parse(wire.Downlink, next(self._call))
         except (grpc.RpcError, StopIteration):
-            raise self._failure() from None
+            raise call_failure(self._call) from None
 
     def close_uplink(self) -> None:
         self._outbox.put(None)
@@ -75,12 +62,6 @@ class Connection:
         for message in iter(self._outbox.get, None):
             yield message
             self._room.release()
-
-    def _failure(self) -> BitlogitError:
-        code, details = self._call.code(), self._call.details()
-        if code in _FINAL:
-            return _FINAL[code](f"The coordinator says: {details}")
-        return Disconnected(details or code.name)
 
 
 @contextmanager

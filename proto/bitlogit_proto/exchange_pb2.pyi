@@ -158,22 +158,61 @@ class Welcome(_message.Message):
 
     NAME_FIELD_NUMBER: _builtins.int
     SHARD_FIELD_NUMBER: _builtins.int
+    SCHEME_FIELD_NUMBER: _builtins.int
+    REVISION_FIELD_NUMBER: _builtins.int
+    JOB_FIELD_NUMBER: _builtins.int
     name: _builtins.str
+    scheme: _builtins.str
+    revision: _builtins.str
+    """of that scheme at the coordinator; a node with another refuses"""
     @_builtins.property
     def shard(self) -> Global___SyntheticShard: ...
+    @_builtins.property
+    def job(self) -> Global___StudyJob: ...
     def __init__(
         self,
         *,
         name: _builtins.str = ...,
         shard: Global___SyntheticShard | None = ...,
+        scheme: _builtins.str = ...,
+        revision: _builtins.str = ...,
+        job: Global___StudyJob | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["shard", b"shard"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["job", b"job", "shard", b"shard"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["name", b"name", "shard", b"shard"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["job", b"job", "name", b"name", "revision", b"revision", "scheme", b"scheme", "shard", b"shard"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Welcome: _TypeAlias = Welcome  # noqa: Y015
+
+@_typing.final
+class StudyJob(_message.Message):
+    """In a standing study a stream waits for its Welcome until a job begins, and ends with that job."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NUMBER_FIELD_NUMBER: _builtins.int
+    ASKER_FIELD_NUMBER: _builtins.int
+    TERMS_FIELD_NUMBER: _builtins.int
+    number: _builtins.int
+    asker: _builtins.str
+    terms: _builtins.str
+    """JSON, as in the invite of a single run"""
+    def __init__(
+        self,
+        *,
+        number: _builtins.int = ...,
+        asker: _builtins.str = ...,
+        terms: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["asker", b"asker", "number", b"number", "terms", b"terms"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___StudyJob: _TypeAlias = StudyJob  # noqa: Y015
 
 @_typing.final
 class SyntheticShard(_message.Message):
@@ -228,7 +267,9 @@ class Ask(_message.Message):
     round: _builtins.int
     first_frame: _builtins.int
     @_builtins.property
-    def terms(self) -> Global___Terms: ...
+    def terms(self) -> Global___Terms:
+        """this and the span hold only what differs from the stream's last Ask"""
+
     @_builtins.property
     def span(self) -> Global___Span: ...
     def __init__(
@@ -280,25 +321,52 @@ class Terms(_message.Message):
     BITS_FIELD_NUMBER: _builtins.int
     ROWS_PER_MESSAGE_FIELD_NUMBER: _builtins.int
     SEED_FIELD_NUMBER: _builtins.int
+    EPSILON_FIELD_NUMBER: _builtins.int
     scheme: _builtins.str
     kind: _builtins.str
     bits: _builtins.int
     rows_per_message: _builtins.int
     seed: _builtins.int
+    epsilon: _builtins.float
+    """0 for none"""
     def __init__(
         self,
         *,
-        scheme: _builtins.str = ...,
-        kind: _builtins.str = ...,
-        bits: _builtins.int = ...,
-        rows_per_message: _builtins.int = ...,
-        seed: _builtins.int = ...,
+        scheme: _builtins.str | None = ...,
+        kind: _builtins.str | None = ...,
+        bits: _builtins.int | None = ...,
+        rows_per_message: _builtins.int | None = ...,
+        seed: _builtins.int | None = ...,
+        epsilon: _builtins.float | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_bits", b"_bits", "_epsilon", b"_epsilon", "_kind", b"_kind", "_rows_per_message", b"_rows_per_message", "_scheme", b"_scheme", "_seed", b"_seed", "bits", b"bits", "epsilon", b"epsilon", "kind", b"kind", "rows_per_message", b"rows_per_message", "scheme", b"scheme", "seed", b"seed"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["bits", b"bits", "kind", b"kind", "rows_per_message", b"rows_per_message", "scheme", b"scheme", "seed", b"seed"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_bits", b"_bits", "_epsilon", b"_epsilon", "_kind", b"_kind", "_rows_per_message", b"_rows_per_message", "_scheme", b"_scheme", "_seed", b"_seed", "bits", b"bits", "epsilon", b"epsilon", "kind", b"kind", "rows_per_message", b"rows_per_message", "scheme", b"scheme", "seed", b"seed"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    _WhichOneofReturnType__bits: _TypeAlias = _typing.Literal["bits"]  # noqa: Y015
+    _WhichOneofArgType__bits: _TypeAlias = _typing.Literal["_bits", b"_bits"]  # noqa: Y015
+    _WhichOneofReturnType__epsilon: _TypeAlias = _typing.Literal["epsilon"]  # noqa: Y015
+    _WhichOneofArgType__epsilon: _TypeAlias = _typing.Literal["_epsilon", b"_epsilon"]  # noqa: Y015
+    _WhichOneofReturnType__kind: _TypeAlias = _typing.Literal["kind"]  # noqa: Y015
+    _WhichOneofArgType__kind: _TypeAlias = _typing.Literal["_kind", b"_kind"]  # noqa: Y015
+    _WhichOneofReturnType__rows_per_message: _TypeAlias = _typing.Literal["rows_per_message"]  # noqa: Y015
+    _WhichOneofArgType__rows_per_message: _TypeAlias = _typing.Literal["_rows_per_message", b"_rows_per_message"]  # noqa: Y015
+    _WhichOneofReturnType__scheme: _TypeAlias = _typing.Literal["scheme"]  # noqa: Y015
+    _WhichOneofArgType__scheme: _TypeAlias = _typing.Literal["_scheme", b"_scheme"]  # noqa: Y015
+    _WhichOneofReturnType__seed: _TypeAlias = _typing.Literal["seed"]  # noqa: Y015
+    _WhichOneofArgType__seed: _TypeAlias = _typing.Literal["_seed", b"_seed"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__bits) -> _WhichOneofReturnType__bits | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__epsilon) -> _WhichOneofReturnType__epsilon | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__kind) -> _WhichOneofReturnType__kind | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__rows_per_message) -> _WhichOneofReturnType__rows_per_message | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__scheme) -> _WhichOneofReturnType__scheme | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__seed) -> _WhichOneofReturnType__seed | None: ...
 
 Global___Terms: _TypeAlias = Terms  # noqa: Y015
 
@@ -315,107 +383,99 @@ class Span(_message.Message):
     def __init__(
         self,
         *,
-        site: _builtins.int = ...,
-        start: _builtins.int = ...,
-        stop: _builtins.int = ...,
+        site: _builtins.int | None = ...,
+        start: _builtins.int | None = ...,
+        stop: _builtins.int | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_site", b"_site", "_start", b"_start", "_stop", b"_stop", "site", b"site", "start", b"start", "stop", b"stop"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["site", b"site", "start", b"start", "stop", b"stop"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_site", b"_site", "_start", b"_start", "_stop", b"_stop", "site", b"site", "start", b"start", "stop", b"stop"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    _WhichOneofReturnType__site: _TypeAlias = _typing.Literal["site"]  # noqa: Y015
+    _WhichOneofArgType__site: _TypeAlias = _typing.Literal["_site", b"_site"]  # noqa: Y015
+    _WhichOneofReturnType__start: _TypeAlias = _typing.Literal["start"]  # noqa: Y015
+    _WhichOneofArgType__start: _TypeAlias = _typing.Literal["_start", b"_start"]  # noqa: Y015
+    _WhichOneofReturnType__stop: _TypeAlias = _typing.Literal["stop"]  # noqa: Y015
+    _WhichOneofArgType__stop: _TypeAlias = _typing.Literal["_stop", b"_stop"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__site) -> _WhichOneofReturnType__site | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__start) -> _WhichOneofReturnType__start | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__stop) -> _WhichOneofReturnType__stop | None: ...
 
 Global___Span: _TypeAlias = Span  # noqa: Y015
 
 @_typing.final
 class State(_message.Message):
+    """A stream keeps each public value in a numbered slot. Bit i of a mask, least significant first, is slot i."""
+
     DESCRIPTOR: _descriptor.Descriptor
 
+    SLOTS_FIELD_NUMBER: _builtins.int
     CHANGED_FIELD_NUMBER: _builtins.int
-    UNCHANGED_FIELD_NUMBER: _builtins.int
+    DATA_FIELD_NUMBER: _builtins.int
+    USED_FIELD_NUMBER: _builtins.int
+    changed: _builtins.bytes
+    """mask of the slots that `data` fills, in order"""
+    used: _builtins.bytes
+    """mask of this request's values, if it is not the last request's"""
     @_builtins.property
-    def changed(self) -> _containers.RepeatedCompositeFieldContainer[Global___Value]: ...
-    @_builtins.property
-    def unchanged(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """as last sent under these names on this stream"""
+    def slots(self) -> _containers.RepeatedCompositeFieldContainer[Global___Slot]:
+        """those that are new, or whose form has changed"""
 
+    @_builtins.property
+    def data(self) -> _containers.RepeatedScalarFieldContainer[_builtins.bytes]: ...
     def __init__(
         self,
         *,
-        changed: _abc.Iterable[Global___Value] | None = ...,
-        unchanged: _abc.Iterable[_builtins.str] | None = ...,
+        slots: _abc.Iterable[Global___Slot] | None = ...,
+        changed: _builtins.bytes = ...,
+        data: _abc.Iterable[_builtins.bytes] | None = ...,
+        used: _builtins.bytes | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_used", b"_used", "used", b"used"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["changed", b"changed", "unchanged", b"unchanged"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_used", b"_used", "changed", b"changed", "data", b"data", "slots", b"slots", "used", b"used"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    _WhichOneofReturnType__used: _TypeAlias = _typing.Literal["used"]  # noqa: Y015
+    _WhichOneofArgType__used: _TypeAlias = _typing.Literal["_used", b"_used"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__used) -> _WhichOneofReturnType__used | None: ...
 
 Global___State: _TypeAlias = State  # noqa: Y015
 
 @_typing.final
-class Value(_message.Message):
+class Slot(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
+    NUMBER_FIELD_NUMBER: _builtins.int
     NAME_FIELD_NUMBER: _builtins.int
-    FLAG_FIELD_NUMBER: _builtins.int
-    INTEGER_FIELD_NUMBER: _builtins.int
-    REAL_FIELD_NUMBER: _builtins.int
-    TEXT_FIELD_NUMBER: _builtins.int
-    ARRAY_FIELD_NUMBER: _builtins.int
-    name: _builtins.str
-    flag: _builtins.bool
-    integer: _builtins.int
-    real: _builtins.float
-    text: _builtins.str
-    @_builtins.property
-    def array(self) -> Global___Array: ...
-    def __init__(
-        self,
-        *,
-        name: _builtins.str = ...,
-        flag: _builtins.bool = ...,
-        integer: _builtins.int = ...,
-        real: _builtins.float = ...,
-        text: _builtins.str = ...,
-        array: Global___Array | None = ...,
-    ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["array", b"array", "flag", b"flag", "integer", b"integer", "real", b"real", "text", b"text", "value", b"value"]  # noqa: Y015
-    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["array", b"array", "flag", b"flag", "integer", b"integer", "name", b"name", "real", b"real", "text", b"text", "value", b"value"]  # noqa: Y015
-    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_value: _TypeAlias = _typing.Literal["flag", "integer", "real", "text", "array"]  # noqa: Y015
-    _WhichOneofArgType_value: _TypeAlias = _typing.Literal["value", b"value"]  # noqa: Y015
-    def WhichOneof(self, oneof_group: _WhichOneofArgType_value) -> _WhichOneofReturnType_value | None: ...
-
-Global___Value: _TypeAlias = Value  # noqa: Y015
-
-@_typing.final
-class Array(_message.Message):
-    DESCRIPTOR: _descriptor.Descriptor
-
     DTYPE_FIELD_NUMBER: _builtins.int
     SHAPE_FIELD_NUMBER: _builtins.int
     COLUMN_MAJOR_FIELD_NUMBER: _builtins.int
-    DATA_FIELD_NUMBER: _builtins.int
+    number: _builtins.int
+    name: _builtins.str
+    """only for a new slot"""
     dtype: _builtins.str
-    """NumPy's code for a little-endian boolean, integer or float, such as "<f4" """
+    """bool, int, float, str, bytes, or NumPy's code for a little-endian array, such as "<f4" """
     column_major: _builtins.bool
-    data: _builtins.bytes
     @_builtins.property
-    def shape(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]: ...
+    def shape(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+        """-1 stands for the length that the data have"""
+
     def __init__(
         self,
         *,
+        number: _builtins.int = ...,
+        name: _builtins.str = ...,
         dtype: _builtins.str = ...,
         shape: _abc.Iterable[_builtins.int] | None = ...,
         column_major: _builtins.bool = ...,
-        data: _builtins.bytes = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["column_major", b"column_major", "data", b"data", "dtype", b"dtype", "shape", b"shape"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["column_major", b"column_major", "dtype", b"dtype", "name", b"name", "number", b"number", "shape", b"shape"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-Global___Array: _TypeAlias = Array  # noqa: Y015
+Global___Slot: _TypeAlias = Slot  # noqa: Y015

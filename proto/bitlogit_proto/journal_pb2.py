@@ -25,7 +25,7 @@ _sym_db = _symbol_database.Default()
 from bitlogit_proto import exchange_pb2 as bitlogit__proto_dot_exchange__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1c\x62itlogit_proto/journal.proto\x12\x10\x62itlogit.journal\x1a\x1d\x62itlogit_proto/exchange.proto\"\xeb\x02\n\x06Record\x12(\n\x05\x62\x65gin\x18\x01 \x01(\x0b\x32\x17.bitlogit.journal.BeginH\x00\x12\x11\n\x07\x61\x64\x64ress\x18\x02 \x01(\tH\x00\x12&\n\x04join\x18\x03 \x01(\x0b\x32\x16.bitlogit.journal.JoinH\x00\x12(\n\x05start\x18\x04 \x01(\x0b\x32\x17.bitlogit.journal.StartH\x00\x12(\n\x05round\x18\x05 \x01(\x0b\x32\x17.bitlogit.journal.RoundH\x00\x12(\n\x05\x66rame\x18\x06 \x01(\x0b\x32\x17.bitlogit.journal.FrameH\x00\x12\x0e\n\x04lost\x18\x07 \x01(\rH\x00\x12\x13\n\tbad_input\x18\x08 \x01(\x08H\x00\x12$\n\x03\x65nd\x18\t \x01(\x0b\x32\x15.bitlogit.journal.EndH\x00\x12*\n\x07traffic\x18\n \x01(\x0b\x32\x19.bitlogit.journal.TrafficB\x07\n\x05\x65vent\"6\n\x05\x42\x65gin\x12\x0e\n\x06\x66ormat\x18\x01 \x01(\r\x12\x0b\n\x03run\x18\x02 \x01(\t\x12\x10\n\x08settings\x18\x03 \x01(\t\"6\n\x04Join\x12\x0e\n\x06member\x18\x01 \x01(\r\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\x10\n\x08identity\x18\x03 \x01(\x0c\"\x18\n\x05Start\x12\x0f\n\x07members\x18\x01 \x03(\r\"U\n\x05Round\x12\x1e\n\x05terms\x18\x01 \x01(\x0b\x32\x0f.bitlogit.Terms\x12\x1d\n\x05spans\x18\x02 \x03(\x0b\x32\x0e.bitlogit.Span\x12\r\n\x05state\x18\x03 \x01(\x0c\"C\n\x05\x46rame\x12\r\n\x05round\x18\x01 \x01(\r\x12\x0c\n\x04site\x18\x02 \x01(\r\x12\x0c\n\x04\x62its\x18\x03 \x01(\x04\x12\x0f\n\x07payload\x18\x04 \x01(\x0c\"V\n\x07Traffic\x12\x0e\n\x06member\x18\x01 \x01(\r\x12\r\n\x05round\x18\x02 \x01(\r\x12\x14\n\x0cuplink_bytes\x18\x03 \x01(\x04\x12\x16\n\x0e\x64ownlink_bytes\x18\x04 \x01(\x04\"d\n\x03\x45nd\x12/\n\x05\x66iles\x18\x01 \x03(\x0b\x32 .bitlogit.journal.End.FilesEntry\x1a,\n\nFilesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1c\x62itlogit_proto/journal.proto\x12\x10\x62itlogit.journal\x1a\x1d\x62itlogit_proto/exchange.proto\"\x8f\x03\n\x06Record\x12(\n\x05\x62\x65gin\x18\x01 \x01(\x0b\x32\x17.bitlogit.journal.BeginH\x00\x12\x11\n\x07\x61\x64\x64ress\x18\x02 \x01(\tH\x00\x12&\n\x04join\x18\x03 \x01(\x0b\x32\x16.bitlogit.journal.JoinH\x00\x12(\n\x05start\x18\x04 \x01(\x0b\x32\x17.bitlogit.journal.StartH\x00\x12(\n\x05round\x18\x05 \x01(\x0b\x32\x17.bitlogit.journal.RoundH\x00\x12(\n\x05\x66rame\x18\x06 \x01(\x0b\x32\x17.bitlogit.journal.FrameH\x00\x12\x0e\n\x04lost\x18\x07 \x01(\rH\x00\x12\x13\n\tbad_input\x18\x08 \x01(\x08H\x00\x12$\n\x03\x65nd\x18\t \x01(\x0b\x32\x15.bitlogit.journal.EndH\x00\x12\x10\n\x06\x63losed\x18\x0b \x01(\x08H\x00\x12*\n\x07traffic\x18\n \x01(\x0b\x32\x19.bitlogit.journal.Traffic\x12\x10\n\x08platform\x18\x0c \x01(\tB\x07\n\x05\x65vent\"Y\n\x05\x42\x65gin\x12\x0e\n\x06\x66ormat\x18\x01 \x01(\r\x12\x0b\n\x03run\x18\x02 \x01(\t\x12\x10\n\x08settings\x18\x03 \x01(\t\x12\x0f\n\x07release\x18\x04 \x01(\t\x12\x10\n\x08revision\x18\x05 \x01(\t\"6\n\x04Join\x12\x0e\n\x06member\x18\x01 \x01(\r\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\x10\n\x08identity\x18\x03 \x01(\x0c\"\x18\n\x05Start\x12\x0f\n\x07members\x18\x01 \x03(\r\"U\n\x05Round\x12\x1e\n\x05terms\x18\x01 \x01(\x0b\x32\x0f.bitlogit.Terms\x12\x1d\n\x05spans\x18\x02 \x03(\x0b\x32\x0e.bitlogit.Span\x12\r\n\x05state\x18\x03 \x01(\x0c\"T\n\x05\x46rame\x12\r\n\x05round\x18\x01 \x01(\r\x12\x0c\n\x04site\x18\x02 \x01(\r\x12\x0c\n\x04\x62its\x18\x03 \x01(\x04\x12\x0f\n\x07payload\x18\x04 \x01(\x0c\x12\x0f\n\x07tickets\x18\x05 \x01(\x0c\"V\n\x07Traffic\x12\x0e\n\x06member\x18\x01 \x01(\r\x12\r\n\x05round\x18\x02 \x01(\r\x12\x14\n\x0cuplink_bytes\x18\x03 \x01(\x04\x12\x16\n\x0e\x64ownlink_bytes\x18\x04 \x01(\x04\"d\n\x03\x45nd\x12/\n\x05\x66iles\x18\x01 \x03(\x0b\x32 .bitlogit.journal.End.FilesEntry\x1a,\n\nFilesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -35,21 +35,21 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_END_FILESENTRY']._loaded_options = None
   _globals['_END_FILESENTRY']._serialized_options = b'8\001'
   _globals['_RECORD']._serialized_start=82
-  _globals['_RECORD']._serialized_end=445
-  _globals['_BEGIN']._serialized_start=447
-  _globals['_BEGIN']._serialized_end=501
-  _globals['_JOIN']._serialized_start=503
-  _globals['_JOIN']._serialized_end=557
-  _globals['_START']._serialized_start=559
-  _globals['_START']._serialized_end=583
-  _globals['_ROUND']._serialized_start=585
-  _globals['_ROUND']._serialized_end=670
-  _globals['_FRAME']._serialized_start=672
-  _globals['_FRAME']._serialized_end=739
-  _globals['_TRAFFIC']._serialized_start=741
-  _globals['_TRAFFIC']._serialized_end=827
-  _globals['_END']._serialized_start=829
-  _globals['_END']._serialized_end=929
-  _globals['_END_FILESENTRY']._serialized_start=885
-  _globals['_END_FILESENTRY']._serialized_end=929
+  _globals['_RECORD']._serialized_end=481
+  _globals['_BEGIN']._serialized_start=483
+  _globals['_BEGIN']._serialized_end=572
+  _globals['_JOIN']._serialized_start=574
+  _globals['_JOIN']._serialized_end=628
+  _globals['_START']._serialized_start=630
+  _globals['_START']._serialized_end=654
+  _globals['_ROUND']._serialized_start=656
+  _globals['_ROUND']._serialized_end=741
+  _globals['_FRAME']._serialized_start=743
+  _globals['_FRAME']._serialized_end=827
+  _globals['_TRAFFIC']._serialized_start=829
+  _globals['_TRAFFIC']._serialized_end=915
+  _globals['_END']._serialized_start=917
+  _globals['_END']._serialized_end=1017
+  _globals['_END_FILESENTRY']._serialized_start=973
+  _globals['_END_FILESENTRY']._serialized_end=1017
 # @@protoc_insertion_point(module_scope)

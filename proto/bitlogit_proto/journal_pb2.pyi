@@ -32,13 +32,19 @@ class Record(_message.Message):
     LOST_FIELD_NUMBER: _builtins.int
     BAD_INPUT_FIELD_NUMBER: _builtins.int
     END_FIELD_NUMBER: _builtins.int
+    CLOSED_FIELD_NUMBER: _builtins.int
     TRAFFIC_FIELD_NUMBER: _builtins.int
+    PLATFORM_FIELD_NUMBER: _builtins.int
     address: _builtins.str
     """where the coordinator listens from here on"""
     lost: _builtins.int
     """the run gave up on this site"""
     bad_input: _builtins.bool
     """the run stopped because of its input"""
+    closed: _builtins.bool
+    """a fleet's deadline has passed"""
+    platform: _builtins.str
+    """with each address: the release, and a fingerprint of how this machine rounds"""
     @_builtins.property
     def begin(self) -> Global___Begin: ...
     @_builtins.property
@@ -65,13 +71,15 @@ class Record(_message.Message):
         lost: _builtins.int = ...,
         bad_input: _builtins.bool = ...,
         end: Global___End | None = ...,
+        closed: _builtins.bool = ...,
         traffic: Global___Traffic | None = ...,
+        platform: _builtins.str = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["address", b"address", "bad_input", b"bad_input", "begin", b"begin", "end", b"end", "event", b"event", "frame", b"frame", "join", b"join", "lost", b"lost", "round", b"round", "start", b"start", "traffic", b"traffic"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["address", b"address", "bad_input", b"bad_input", "begin", b"begin", "closed", b"closed", "end", b"end", "event", b"event", "frame", b"frame", "join", b"join", "lost", b"lost", "round", b"round", "start", b"start", "traffic", b"traffic"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["address", b"address", "bad_input", b"bad_input", "begin", b"begin", "end", b"end", "event", b"event", "frame", b"frame", "join", b"join", "lost", b"lost", "round", b"round", "start", b"start", "traffic", b"traffic"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["address", b"address", "bad_input", b"bad_input", "begin", b"begin", "closed", b"closed", "end", b"end", "event", b"event", "frame", b"frame", "join", b"join", "lost", b"lost", "platform", b"platform", "round", b"round", "start", b"start", "traffic", b"traffic"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_event: _TypeAlias = _typing.Literal["begin", "address", "join", "start", "round", "frame", "lost", "bad_input", "end"]  # noqa: Y015
+    _WhichOneofReturnType_event: _TypeAlias = _typing.Literal["begin", "address", "join", "start", "round", "frame", "lost", "bad_input", "end", "closed"]  # noqa: Y015
     _WhichOneofArgType_event: _TypeAlias = _typing.Literal["event", b"event"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_event) -> _WhichOneofReturnType_event | None: ...
 
@@ -84,21 +92,28 @@ class Begin(_message.Message):
     FORMAT_FIELD_NUMBER: _builtins.int
     RUN_FIELD_NUMBER: _builtins.int
     SETTINGS_FIELD_NUMBER: _builtins.int
+    RELEASE_FIELD_NUMBER: _builtins.int
+    REVISION_FIELD_NUMBER: _builtins.int
     format: _builtins.int
     run: _builtins.str
     """random, to tell runs apart"""
     settings: _builtins.str
     """JSON: all that fixes the answer, the seed included"""
+    release: _builtins.str
+    """this and the revision are empty in format 1"""
+    revision: _builtins.str
     def __init__(
         self,
         *,
         format: _builtins.int = ...,
         run: _builtins.str = ...,
         settings: _builtins.str = ...,
+        release: _builtins.str = ...,
+        revision: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["format", b"format", "run", b"run", "settings", b"settings"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["format", b"format", "release", b"release", "revision", b"revision", "run", b"run", "settings", b"settings"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -106,7 +121,7 @@ Global___Begin: _TypeAlias = Begin  # noqa: Y015
 
 @_typing.final
 class Join(_message.Message):
-    """Members are numbered in the order that they joined. A known number gets a new identity."""
+    """Members are numbered in the order that they joined. A known number gets a new holder."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -116,6 +131,7 @@ class Join(_message.Message):
     member: _builtins.int
     name: _builtins.str
     identity: _builtins.bytes
+    """a hash of the node's own; empty while the place is vacant"""
     def __init__(
         self,
         *,
@@ -161,7 +177,7 @@ class Round(_message.Message):
     SPANS_FIELD_NUMBER: _builtins.int
     STATE_FIELD_NUMBER: _builtins.int
     state: _builtins.bytes
-    """a bitlogit.State, with the journal as its stream"""
+    """a bitlogit.State, with the journal as its stream; only recomputing reads it"""
     @_builtins.property
     def terms(self) -> _exchange_pb2.Terms: ...
     @_builtins.property
@@ -189,10 +205,13 @@ class Frame(_message.Message):
     SITE_FIELD_NUMBER: _builtins.int
     BITS_FIELD_NUMBER: _builtins.int
     PAYLOAD_FIELD_NUMBER: _builtins.int
+    TICKETS_FIELD_NUMBER: _builtins.int
     round: _builtins.int
     site: _builtins.int
     bits: _builtins.int
     payload: _builtins.bytes
+    tickets: _builtins.bytes
+    """in a fleet: a little-endian uint64 for each message"""
     def __init__(
         self,
         *,
@@ -200,10 +219,11 @@ class Frame(_message.Message):
         site: _builtins.int = ...,
         bits: _builtins.int = ...,
         payload: _builtins.bytes = ...,
+        tickets: _builtins.bytes = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["bits", b"bits", "payload", b"payload", "round", b"round", "site", b"site"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["bits", b"bits", "payload", b"payload", "round", b"round", "site", b"site", "tickets", b"tickets"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

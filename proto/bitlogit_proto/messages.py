@@ -13,7 +13,7 @@ from bitlogit.protocol import Budget, Frame, Kind, Request, State
 from bitlogit.protocol.limits import MAX_NODES, MAX_ROWS, MAX_SIGNAL, require_range
 from bitlogit_proto import exchange_pb2 as wire
 
-VERSION = 1
+VERSION = 2
 MAX_REASON = 2000
 
 AnyMessage = TypeVar("AnyMessage", bound=Message)
@@ -38,11 +38,19 @@ def encode_terms(request: Request) -> wire.Terms:
         bits=budget.bits,
         rows_per_message=budget.rows_per_message,
         seed=request.seed,
+        epsilon=budget.epsilon or 0,
     )
 
 
 def encode_span(request: Request, site: int) -> wire.Span:
     return wire.Span(site=site, start=request.spans[site].start, stop=request.spans[site].stop)
+
+
+def changes(latest: AnyMessage, known: AnyMessage) -> AnyMessage | None:
+    """The fields in which `latest` differs from `known`, if any. `known` takes them in, as the peer will."""
+    new = {part.name: value for part, value in latest.ListFields() if getattr(known, part.name) != value}
+    known.MergeFrom(latest)
+    return type(latest)(**new) if new else None
 
 
 def decode_request(terms: wire.Terms, spans: Iterable[wire.Span], state: State) -> Request:
@@ -51,7 +59,7 @@ def decode_request(terms: wire.Terms, spans: Iterable[wire.Span], state: State) 
     ranges = {span.site: range(span.start, span.stop) for span in spans}
     if not all(site < MAX_NODES and span.start <= span.stop <= MAX_ROWS for site, span in ranges.items()):
         raise ProtocolError("A request's site or rows are out of range.")
-    budget = Budget(Kind(terms.kind), terms.bits, terms.rows_per_message)
+    budget = Budget(Kind(terms.kind), terms.bits, terms.rows_per_message, terms.epsilon or None)
     return Request(terms.scheme, budget, ranges, terms.seed, state)
 
 

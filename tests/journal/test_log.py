@@ -114,6 +114,7 @@ def beginning(version=FORMAT):
 def test_nonsense_with_a_sound_chain_raises_only_our_error(path, sound, bodies):
     write(path, [*beginning()[: sound + 1], *bodies])
     with pytest.raises(BitlogitError), Journal(path.parent, writable=False) as journal:
+        Replay(journal).recount()
         Replay(journal).run()
 
 

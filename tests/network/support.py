@@ -10,8 +10,9 @@ from bitlogit.data.synthetic import Experiment
 from bitlogit.engine.job import Job
 from bitlogit.errors import BitlogitError
 from bitlogit.schemes.options import Options
-from bitlogit_coordinator.coordinator import Coordinator, Hosting
+from bitlogit_coordinator.coordinator import Coordinator
 from bitlogit_coordinator.folder import open_journal
+from bitlogit_coordinator.hosting import Hosting
 from bitlogit_coordinator.journal import Journal
 from bitlogit_coordinator.live import WaitLimits
 from bitlogit_coordinator.settings import Settings
@@ -48,11 +49,13 @@ def recorded(folder):
 
 
 @contextmanager
-def serving(folder, job, workers=1, deadline=30, min_workers=None, hosting=None):
+def serving(folder, job, workers=1, deadline=30, min_workers=None, sites=(), hosting=None):
     """A live coordinator, and the future of its result."""
-    settings = Settings.of(job, workers)
+    settings = Settings.of(job, workers, sites)
     with open_journal(folder, settings) as journal, ThreadPoolExecutor(1) as pool:
-        coordinator = Coordinator(journal, settings, hosting or Hosting(), log=lambda line: None)
+        coordinator = Coordinator(
+            journal, settings, hosting or Hosting(by_name=bool(sites)), log=lambda line: None
+        )
         try:
             yield (
                 coordinator,

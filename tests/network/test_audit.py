@@ -7,9 +7,9 @@ import pytest
 
 from bitlogit.errors import BitlogitError
 from bitlogit.journal.log import RecordFile
+from bitlogit.journal.rounding import agree
+from bitlogit.journal.verify import file_digest
 from bitlogit_coordinator.audit import audit
-from bitlogit_coordinator.replay import agree
-from bitlogit_coordinator.settings import file_digest
 from bitlogit_proto import journal_pb2 as stored
 from network.support import experiment, last_line, run_node, serving
 
@@ -52,7 +52,9 @@ def test_any_changed_byte_fails(tmp_path):
     assert audit(tmp_path).checked == ["ledger.csv", "result.json"]
 
 
-@pytest.mark.parametrize(("scheme", "cause"), [("grouped", "another estimate"), ("score", "not the request")])
+@pytest.mark.parametrize(
+    ("scheme", "cause"), [("grouped", "another coefficients"), ("score", "not the request")]
+)
 def test_forged_frames_fail_the_recomputation(tmp_path, scheme, cause):
     finish(tmp_path, experiment(scheme, bits=8, rows=5000))
 
@@ -75,7 +77,7 @@ def test_a_forged_bit_count_fails_the_recount(tmp_path):
             record.end.files["result.json"] = file_digest(tmp_path / "result.json")
 
     forge(tmp_path, reseal)
-    with pytest.raises(BitlogitError, match="gives uplink as"):
+    with pytest.raises(BitlogitError, match="gives messages, bits and bytes as"):
         audit(tmp_path)
 
 

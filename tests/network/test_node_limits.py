@@ -6,11 +6,12 @@ from contextlib import contextmanager
 import grpc
 import pytest
 
+from bitlogit.engine.revision import revision
 from bitlogit.errors import BitlogitError, InputError, ProtocolError
-from bitlogit_node.conversation import Limits
+from bitlogit.journal.invite import Invite
+from bitlogit_node.limits import Limits
 from bitlogit_proto import exchange_pb2 as wire
 from bitlogit_proto.channels import ADMITTED, METHOD, SERVICE
-from bitlogit_proto.invite import Invite
 from bitlogit_proto.messages import encode_shard
 from bitlogit_proto.state import StateWriter, encode_state
 from network.support import experiment, recorded, run_node, serving
@@ -41,7 +42,12 @@ def greedy(folder, *asks):
 
     def exchange(messages, context):
         context.send_initial_metadata((ADMITTED,))
-        welcome = wire.Welcome(name="n", shard=encode_shard(experiment().data.drawn_shards(0)[0]))
+        welcome = wire.Welcome(
+            name="n",
+            scheme="grouped",
+            revision=revision("grouped", False),
+            shard=encode_shard(experiment().data.drawn_shards(0)[0]),
+        )
         replies = [wire.Downlink(welcome=welcome), *asks]
         for reply in replies:
             if reply.HasField("ask"):

@@ -9,8 +9,9 @@ import pytest
 from bitlogit.engine.local import simulate
 from bitlogit.engine.responder import Responder
 from bitlogit.errors import BitlogitError, InputError, ProtocolError
-from bitlogit_node.connection import WrongToken, connect
+from bitlogit_node.connection import connect
 from bitlogit_proto import exchange_pb2 as wire
+from bitlogit_proto.channels import WrongToken
 from bitlogit_proto.messages import decode_request, encode_frame
 from bitlogit_proto.state import StateReader
 from network.support import experiment, hello, run_node, send, serving
@@ -33,10 +34,10 @@ def assert_goes_on(folder, future, job=JOB):
 
 def test_bad_introductions(tmp_path):
     with serving(tmp_path, JOB) as (coordinator, future):
-        with pytest.raises(WrongToken), connect(replace(coordinator.invite, token="guess")):
+        with pytest.raises(WrongToken), connect(replace(coordinator.invites[0], token="guess")):
             pass
         for message, cause in [
-            (hello(version=2), "version 2"),
+            (hello(version=1), "version 1"),
             (hello(randomness=b"other"), "random numbers differ"),
             (hello(has_file=True, name="a"), "run is synthetic"),
             (hello(name="a\x1b[2J"), "printable"),
@@ -45,7 +46,7 @@ def test_bad_introductions(tmp_path):
             (wire.Uplink(round=1, payload=b"early"), "hello first"),
             (b"\xff\xff", "not a well-formed"),
         ]:
-            with connect(coordinator.invite) as connection, pytest.raises(BitlogitError, match=cause):
+            with connect(coordinator.invites[0]) as connection, pytest.raises(BitlogitError, match=cause):
                 send(connection, message)
                 connection.receive()
         assert_goes_on(tmp_path, future)
@@ -63,7 +64,7 @@ def test_bad_frames(tmp_path):
             (hello(), "out of turn"),
             (wire.Uplink(round=1, payload=bytes(2**21)), "larger than max"),
         ]:
-            with connect(coordinator.invite) as connection, pytest.raises(BitlogitError, match=cause):
+            with connect(coordinator.invites[0]) as connection, pytest.raises(BitlogitError, match=cause):
                 asked(connection)
                 send(connection, frame)
                 connection.receive()
@@ -73,7 +74,7 @@ def test_bad_frames(tmp_path):
 def test_sums_full_of_nan(tmp_path):
     job = experiment("pooled", bits=None, design="gaussian")
     with serving(tmp_path, job) as (coordinator, future):
-        with connect(coordinator.invite) as connection, pytest.raises(ProtocolError):
+        with connect(coordinator.invites[0]) as connection, pytest.raises(ProtocolError):
             asked(connection)
             send(connection, wire.Uplink(round=1, payload=np.full(14, np.nan).tobytes()))
             connection.receive()
@@ -81,17 +82,17 @@ def test_sums_full_of_nan(tmp_path):
 
 
 def test_a_name_is_taken_once_and_a_full_run_takes_no_more(tmp_path):
-    with serving(tmp_path, JOB) as (coordinator, _), connect(coordinator.invite) as first:
+    with serving(tmp_path, JOB) as (coordinator, _), connect(coordinator.invites[0]) as first:
         asked(first, name="a")
         for name, cause in [("a", "name a is taken"), ("b", "has its 1 nodes"), ("", "has its 1 nodes")]:
-            with connect(coordinator.invite) as second, pytest.raises(InputError, match=cause):
+            with connect(coordinator.invites[0]) as second, pytest.raises(InputError, match=cause):
                 asked(second, name=name, identity=b"somebody")
 
 
 def test_a_repeat_counts_once_and_a_differing_one_is_refused(tmp_path):
     job = experiment(rows=2002, workers=2)
     with serving(tmp_path, job, workers=2) as (coordinator, future):
-        with connect(coordinator.invite) as first, connect(coordinator.invite) as second:
+        with connect(coordinator.invites[0]) as first, connect(coordinator.invites[0]) as second:
             send(first, hello())
             first.receive()
             asked(second, identity=b"somebody")
@@ -104,7 +105,7 @@ def test_a_repeat_counts_once_and_a_differing_one_is_refused(tmp_path):
             send(first, encode_frame(1, replace(frame, payload=bytes(len(frame.payload)))))
             with pytest.raises(ProtocolError, match="differs"):
                 first.receive()
-            with connect(coordinator.invite) as again:
+            with connect(coordinator.invites[0]) as again:
                 send(again, hello())
                 again.receive()
                 second.close_uplink()

@@ -13,7 +13,7 @@ import pytest
 from benchmarks.cluster import BITLOGIT
 from bitlogit.engine.job import Job
 from bitlogit.engine.local import simulate
-from bitlogit_proto.invite import Invite
+from bitlogit.journal.invite import Invite
 from network.support import last_line, until
 
 RUN = ("--workers", 2, "--dim", 4, "--rows", 20_000)

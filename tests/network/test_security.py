@@ -8,11 +8,12 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
 from bitlogit.errors import BitlogitError, InputError
+from bitlogit.journal.invite import Address, Invite
 from bitlogit_cli import health
 from bitlogit_coordinator.certificates import load_credentials, own_credentials
-from bitlogit_coordinator.coordinator import Hosting
-from bitlogit_node.connection import Disconnected, connect
-from bitlogit_proto.invite import Address, Invite
+from bitlogit_coordinator.hosting import Hosting
+from bitlogit_node.connection import connect
+from bitlogit_proto.channels import Disconnected
 from network.support import experiment, run_node, serving
 
 PEM = serialization.Encoding.PEM
@@ -53,7 +54,7 @@ def test_beyond_loopback_there_is_tls_with_a_pinned_certificate(tmp_path):
     with serving(out, experiment(), hosting=hosting) as (coordinator, future):
         # The advertised name is never dialled: the copy of the invite points at the server's real socket.
         invite = replace(
-            coordinator.invite, address=coordinator.invite.address.replace("hub.invalid", "127.0.0.1")
+            coordinator.invites[0], address=coordinator.invites[0].address.replace("hub.invalid", "127.0.0.1")
         )
         for certificate in ("", own_credentials(tmp_path).trusted):
             with pytest.raises(Disconnected), connect(replace(invite, certificate=certificate)):
@@ -71,7 +72,7 @@ def test_beyond_loopback_there_is_tls_with_a_pinned_certificate(tmp_path):
 def test_a_users_own_certificate(tmp_path):
     hosting = Hosting(credentials=load_credentials(*issue(tmp_path)))
     with serving(tmp_path, experiment(), hosting=hosting) as (coordinator, future):
-        assert coordinator.invite.certificate == (tmp_path / "hub.crt").read_text()
+        assert coordinator.invites[0].certificate == (tmp_path / "hub.crt").read_text()
         run_node(tmp_path, deadline=2)
         assert future.result()["converged"]
 
@@ -91,5 +92,5 @@ def test_a_resumed_run_keeps_its_invite(tmp_path):
             ours,
             _,
         ):
-            invites.append(ours.invite)
+            invites.append(ours.invites[0])
     assert invites[0] == invites[1]

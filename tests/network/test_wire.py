@@ -9,13 +9,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from bitlogit.errors import BitlogitError, InputError, ProtocolError
+from bitlogit.journal.invite import Invite
 from bitlogit.protocol import Budget, Frame, Kind, Request
 from bitlogit.protocol.packing import from_bits, pack, to_bits, unpack
 from bitlogit_coordinator.outbox import Outbox, Round
 from bitlogit_proto import exchange_pb2 as wire
 from bitlogit_proto.channels import PIECE_BYTES
-from bitlogit_proto.invite import Invite
-from bitlogit_proto.messages import decode_frame, decode_request, decode_shard, encode_frame
+from bitlogit_proto.messages import decode_frame, decode_request, decode_shard, encode_frame, encode_terms
 from bitlogit_proto.state import StateReader, StateWriter, encode_state
 
 seeded = settings(derandomize=True, deadline=None, database=None)
@@ -44,6 +44,25 @@ def test_a_value_is_sent_again_only_when_it_changes():
         np.testing.assert_equal(reader.read(sent), state)
 
 
+def test_a_request_that_changes_one_vector_costs_little_more_than_that_vector():
+    outbox, fixed = Outbox(), {f"a_long_name_{number}": np.full(50, number) for number in range(8)}
+    for number in (1, 2):
+        state = fixed | {"query": "Gradient", "theta": np.full(20, number, np.float32)}
+        request = Request("pooled", Budget(Kind.SUMS), {0: range(10**6)}, 2**60, state)
+        outbox.ask(Round(number, request, encode_state(state)), site=0, first_frame=0)
+    outbox.close()
+    (_, first), (_, second) = outbox.messages()
+    assert len(second) <= state["theta"].nbytes + 12
+    reader = StateReader()
+    reader.read(wire.Downlink.FromString(first).state)
+    np.testing.assert_equal(reader.read(wire.Downlink.FromString(second).state), state)
+
+
+def test_epsilon_travels():
+    request = Request("score", Budget(Kind.STRICT, 8, epsilon=1.5), {0: range(5)}, 0)
+    assert decode_request(encode_terms(request), [wire.Span(stop=5)], {}) == request
+
+
 def test_a_large_matrix_travels_in_pieces():
     state, line = {"w": np.random.default_rng(0).random((700, 700))}, Outbox()
     request = Request("any", Budget(Kind.SUMS), {0: range(5), 1: range(7)}, 0, state)
@@ -62,13 +81,20 @@ def test_a_value_that_cant_be_sent_is_refused(value):
         encode_state({"x": value})
 
 
-arrays = st.builds(
-    wire.Array,
-    dtype=st.sampled_from(["<f4", "|u1", "O", "<U1", ""]),
-    shape=st.lists(st.sampled_from([0, 1, 2, 2**32 - 1]), max_size=10),
-    data=st.binary(max_size=8),
+slots = st.builds(
+    wire.Slot,
+    number=st.integers(0, 1),
+    dtype=st.sampled_from(["<f4", "|u1", "O", "<U1", "", "int", "float", "str", "bool"]),
+    shape=st.lists(st.sampled_from([0, 1, 2, -1, -5, 2**31 - 1]), max_size=10),
 )
-states = st.builds(wire.State, changed=st.lists(st.builds(wire.Value, array=arrays), max_size=2))
+masks = st.sampled_from([b"", b"\1", b"\3"])
+states = st.builds(
+    wire.State,
+    slots=st.lists(slots, max_size=2),
+    changed=masks,
+    used=masks,
+    data=st.lists(st.binary(max_size=8), max_size=2),
+)
 
 
 @seeded
@@ -123,7 +149,7 @@ def test_a_strict_frame_passes_only_with_exactly_its_bits(bits, rows, payload, p
     [
         ("x,y\n1,2", "not an invite"),
         ('{"format": 1, "run": "../up", "address": "127.0.0.1:1", "token": "t"}', "not an invite"),
-        ('{"format": 2}', "later release"),
+        ('{"format": 3}', "later release"),
         ('{"format": 1, "run": "r", "address": "hub.invalid:1", "token": "t"}', "no certificate"),
         ('{"format": 1, "run": "r", "address": "unix:/run/x", "token": "t"}', "not an address"),
     ],
