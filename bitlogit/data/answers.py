@@ -1,152 +1,242 @@
-"""All that a site says about its table before the fit: each answer, how it is made and how it is checked."""
+"""All that a site says about its table before the fit: each query, and the type that its answer must have."""
 
+import json
 import math
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import Any
+from typing import Annotated, Any, ClassVar, Generic, TypeVar
 
-from bitlogit.data.labels import distinct_values, is_binary
+import numpy as np
+from msgspec import Meta, Struct
+
+from bitlogit.data import checks
+from bitlogit.data.formula import Expression
+from bitlogit.data.labels import is_binary
+from bitlogit.data.location import CENTRE_STEPS, GLANCE_ROWS, MOST_QUANTILES, QUANTILE_STEPS, Location, locate
 from bitlogit.data.matrix import Matrix
-from bitlogit.data.readers.column import MAX_LEVELS
+from bitlogit.data.passes import Derived, at, level_counts, values_at
+from bitlogit.data.readers.columns import MAX_LEVELS, Column
 from bitlogit.data.readers.numerals import LARGEST
-from bitlogit.data.readers.spelling import key, listed, quoted
-from bitlogit.data.readers.table import Summary, Table
+from bitlogit.data.readers.spelling import key, quoted, tidy
+from bitlogit.data.sample import DIGEST_BYTES, Sample
+from bitlogit.data.transforms import transform
+from bitlogit.data.wire import decode, encode
 from bitlogit.errors import InputError
-from bitlogit.protocol.limits import MAX_DIM, MAX_ROWS, require_rows
+from bitlogit.protocol.limits import MAX_DIM, MAX_ROWS
+from bitlogit.protocol.query import Query
 
-MOST_NAMED_VALUES = 10
-"""A label with more values is no label, but some other column, and its values stay at the site."""
 LONGEST_LEVEL = 500
 
+Answer = TypeVar("Answer")
+Count = Annotated[int, Meta(ge=0, le=MAX_ROWS)]
+Text = Annotated[str, Meta(max_length=4 * LONGEST_LEVEL)]
+Digest = Annotated[bytes, Meta(max_length=DIGEST_BYTES)]
 
-@dataclass(frozen=True)
-class Outline:
-    rows: int  # complete ones
-    dropped: int
-    names: list[str]  # of the features
-    levels: list[int]  # how many each has: 0 for numbers
-    emptiest: int  # the feature with the most missing cells, or −1 for the label
-    ignored: list[int]  # which of the names after `ignore` the table has
-    unnamed: int  # columns with no name, but for those that a closing separator makes
+
+class Outline(Struct, array_like=True, omit_defaults=True):
+    rows: Count
+    lines: str  # the features' names, one on each line
+    levels: list[Annotated[int, Meta(ge=0, le=MAX_LEVELS)]]  # how many each has: 0 for numbers
+    dropped: Count = 0
+    dropped_by_column: dict[int | Text, Count] = {}  # a feature goes by its number
+    withheld: Count = 0
+    ignored: list[int] = []  # which of the names after `ignore` the table has
+    unnamed: Count = 0  # columns with no name
+    index: list[Text] = []  # the columns of a stored index, which are left out
+    units: dict[int, Text] = {}  # by feature
 
     def __post_init__(self) -> None:
-        _require_counts([self.rows, self.dropped, self.unnamed, *self.ignored], MAX_ROWS)
-        _require_counts(self.levels, MAX_LEVELS)
-        _require_counts([self.emptiest + 1], len(self.names))
-        if not len(set(map(key, self.names))) == len(self.names) == len(self.levels) < MAX_DIM:
+        if not len(set(map(key, self.names))) == len(self.names) == len(self.levels) <= MAX_DIM:
+            raise ValueError
+        if not all(
+            isinstance(which, str) or 0 <= which < len(self.levels) for which in self.dropped_by_column
+        ):
             raise ValueError
 
+    @property
+    def names(self) -> list[str]:
+        return self.lines.split("\n") if self.lines else []
+
+
+class Declared(Struct, array_like=True, tag=0):
+    lines: str
+    ranks: list[Count]  # of these levels, in the order that the column's type declares
+
+
+class Spread(Struct, array_like=True, omit_defaults=True, tag=1):
+    """Whole numbers of steps of the spread, which is 2 to the exponent."""
+
+    exponent: int
+    centre: int
+    quantiles: Annotated[list[int], Meta(max_length=MOST_QUANTILES)] = []
+
+
+Summary = str | Declared | Spread | float
+"""A variable's levels, one on each line, or where its values lie, or the one value that it has."""
+
+
+class Contents(Struct, array_like=True):
+    values: Annotated[list[Text], Meta(min_length=1, max_length=2)]  # of the label
+    summaries: list[Summary]
+    digest: Digest
+    findings: str
+
+
+class Counts(Struct, array_like=True, omit_defaults=True):
+    rows: Count
+    dropped: Count = 0  # as incomplete, or for a level that the model lacks
+    dropped_by_column: dict[Text, Count] = {}
+    unlisted: Count = 0  # of those, the complete ones
+    withheld: Count = 0
+    digest: Digest = b""
+
+
+class TableQuery(Query, ABC, Generic[Answer]):
+    """A site answers once for its table."""
+
+    needs_model: ClassVar[bool] = False
+    """Whether `answer` takes the Matrix, rather than the Sample."""
+
+    @abstractmethod
+    def answer(self, rows: Any) -> bytes:
+        """The site's half."""
+
+    @abstractmethod
+    def read(self, payload: bytes) -> Answer:
+        """The coordinator's half. Nonsense raises one of the errors that `from_peer` catches."""
+
 
 @dataclass(frozen=True)
-class Counts:
-    rows: int
-    dropped: int  # as incomplete
-    unlisted: int  # complete, but with a level that the reference lacks
+class OutlineQuery(TableQuery[Outline]):
+    discloses: ClassVar[str] = (
+        "the columns' names, units and numbers of levels, and how many rows are fitted, dropped and withheld"
+    )
 
-    def __post_init__(self) -> None:
-        _require_counts([self.rows, self.dropped, self.unlisted], MAX_ROWS)
+    def answer(self, rows: Sample) -> bytes:
+        table, names = rows.table, [column.name for column in rows.features]
+        levels = [len(_present(column, rows)) for column in rows.features]
+        header = set(map(key, table.names))
+        return encode(
+            Outline(
+                rows.rows,
+                "\n".join(names),
+                levels,
+                rows.incomplete,
+                {names.index(name) if name in names else name: n for name, n in rows.dropped.items()},
+                rows.withheld,
+                [number for number, name in enumerate(rows.selection.ignore) if key(name) in header],
+                table.unnamed,
+                list(table.stored_index),
+                {number: column.unit for number, column in enumerate(rows.features) if column.unit},
+            )
+        )
+
+    def read(self, payload: bytes) -> Outline:
+        return decode(payload, Outline)
 
 
-def outline(table: Table, min_rows: int) -> Outline:
-    rows, features = table.complete_rows, list(table.features.values())
-    if rows:
-        require_rows(rows, min_rows)
-        _refuse_long_text(table)
-    emptiest = max(table.required, key=lambda column: column.missing)
-    header = [key(name) for name in table.source.names]
-    return Outline(
-        rows,
-        _incomplete_rows(table),
-        [column.name for column in features],
-        [len(table.summaries[column].levels) if rows else 0 for column in features],
-        features.index(emptiest) if emptiest in features else -1,
-        [index for index, name in enumerate(table.reading.spec.ignore) if key(name) in header],
-        sum(not name and any(header[position:]) for position, name in enumerate(header)),
+@dataclass(frozen=True)
+class ContentsQuery(TableQuery[Contents]):
+    discloses: ClassVar[str] = (
+        "the label's two values, the names of the levels, a rough median and spread of each number, rough "
+        "quantiles for each spline, and short digests that show a copied table or other rows"
+    )
+
+    def answer(self, rows: Sample) -> bytes:
+        values = rows.label_values(rows.kept)
+        summaries = [summarise(expression, rows) for expression in rows.expressions]
+        found = checks.findings(rows.table, rows.features, rows.label, rows.kept, rows.min_cell)
+        return encode(
+            Contents(
+                values, summaries, rows.digest(rows.kept), json.dumps(found.to_json(), separators=(",", ":"))
+            )
+        )
+
+    def read(self, payload: bytes) -> Contents:
+        return decode(payload, Contents)
+
+
+@dataclass(frozen=True)
+class CountsQuery(TableQuery[Counts]):
+    discloses: ClassVar[str] = "how many rows are fitted, dropped and withheld"
+    needs_model: ClassVar[bool] = True
+    digest: bool = False
+
+    def answer(self, rows: Matrix) -> bytes:
+        sample, selection = rows.sample, rows.sample.selection
+        if selection.every_row:
+            return encode(Counts(rows.rows))
+        if rows.rows:
+            rows.check_range()
+            if not is_binary([sample.label_values(rows.kept)], selection.positive):
+                remedy = "Check `positive`" if selection.positive else "Pass `positive` with the one you want"
+                label = quoted(selection.label)
+                raise InputError(f"{sample.table.title}: the positive value of {label} is unclear. {remedy}.")
+        names = dict.fromkeys([*sample.dropped, *rows.unlisted])
+        by_column = {name: sample.dropped.get(name, 0) + rows.unlisted.get(name, 0) for name in names}
+        unlisted = sample.rows - int(np.count_nonzero(rows.listed))
+        digest = sample.digest(rows.kept) if self.digest else b""
+        return encode(
+            Counts(rows.rows, sample.incomplete + unlisted, by_column, unlisted, rows.withheld, digest)
+        )
+
+    def read(self, payload: bytes) -> Counts:
+        return decode(payload, Counts)
+
+
+SURVEY_QUERIES: tuple[type[TableQuery[Any]], ...] = (OutlineQuery, ContentsQuery, CountsQuery)
+
+
+def summarise(expression: Expression, sample: Sample) -> Summary:
+    """For a sample that has rows."""
+    column = sample.column(expression.column)
+    if column.levels:
+        ranks = _present(column, sample)
+        lines = "\n".join(ranks if column.declared else sorted(ranks))
+        return Declared(lines, list(ranks.values())) if column.declared else lines
+    numbers = Derived("", (), lambda rows: transform(column.read(rows), expression.steps))
+    stride = range(0, sample.table.rows, sample.rows // GLANCE_ROWS | 1)
+    glance = numbers.read(stride)[sample.kept[at(stride)]]
+    if 2 * len(glance) < min(sample.rows, GLANCE_ROWS):  # the stride fell in step with the dropped rows
+        glance = np.concatenate([values[:: stride.step] for values in values_at(numbers, sample.kept)])
+    found = locate(glance, values_at(numbers, sample.kept), sample.largest[expression], bool(expression.df))
+    if not found.spread:
+        return found.centre
+    quantiles = [round(value / found.spread * QUANTILE_STEPS) for value in found.quantiles]
+    return Spread(
+        round(math.log2(found.spread)), round(found.centre / found.spread * CENTRE_STEPS), quantiles
     )
 
 
-def contents(table: Table, min_rows: int) -> list[Any]:
-    """The label's values, then each feature's levels, or its rough mean and deviation."""
-    require_rows(table.complete_rows, max(min_rows, 1))
-    summaries = [table.summaries[column] for column in table.features.values()]
-    return [_label_values(table), *(summary.levels or _rounded(summary) for summary in summaries)]
-
-
-def parse_contents(answer: list[Any], outlined: Outline) -> tuple[list[str], list[Summary]]:
-    """The label's values and the features' summaries. Nonsense raises one of Python's own errors."""
-    values, *entries = answer
-    summaries = [
-        Summary(_texts(entry, levels, levels)) if levels else _unrounded(entry)
-        for entry, levels in zip(entries, outlined.levels, strict=True)
-    ]
-    return _texts(values, 1, 2), summaries
-
-
-def counts(matrix: Matrix) -> Counts:
-    table, spec = matrix.table, matrix.model_spec.reading.spec
-    if table.complete_rows:
-        matrix.check_range()
-        if not is_binary(_label_values(table), spec.positive):
-            remedy = "Check `positive`" if spec.positive else "Pass `positive` with the one that is wanted"
-            raise InputError(
-                f"{table.source.title}: the positive value of {quoted(spec.label)} is unclear. {remedy}."
-            )
-    return Counts(matrix.rows, _incomplete_rows(table), table.complete_rows - matrix.rows)
-
-
-def _refuse_long_text(table: Table) -> None:
-    for column in table.required:
-        if max(map(len, table.summaries[column].levels), default=0) > LONGEST_LEVEL:
-            raise InputError(
-                f"{table.source.title}: {quoted(column.name)} has text of over {LONGEST_LEVEL} characters, "
-                f"which is no level. Pass `ignore={quoted(column.name)}`."
-            )
-
-
-def _incomplete_rows(table: Table) -> int:
-    return max(table.rows - table.source.blank_rows - table.complete_rows, 0)
-
-
-def _label_values(table: Table) -> list[str]:
-    label = table.label
-    assert label is not None
-    values = distinct_values(table.summaries[label].levels)
-    if len(values) <= 2:
-        return values
-    named = "" if table.reading.private or len(values) > MOST_NAMED_VALUES else f" ({listed(values)})"
-    rarest = min((label.levels[value] for value in values), key=lambda level: level.cells)
-    raise InputError(
-        f"{table.source.place(rarest.first_row)}: the label {quoted(label.name)} has {len(values)} values"
-        f"{named}, of which the rarest is here. It must have two. Recode it, or choose another `label`."
+def read_levels(summary: Summary) -> dict[str, int | None]:
+    """Each level, with its declared rank if it has one."""
+    if not isinstance(summary, str | Declared):
+        raise ValueError
+    levels = (summary if isinstance(summary, str) else summary.lines).split("\n")
+    if not all(0 < len(level) <= LONGEST_LEVEL for level in levels):
+        raise ValueError
+    return (
+        dict.fromkeys(levels) if isinstance(summary, str) else dict(zip(levels, summary.ranks, strict=True))
     )
 
 
-def _rounded(summary: Summary) -> list[int] | float:
-    """[e, m] for a deviation near 2^e and a mean near m·2^e/2. A constant is sent as it is."""
-    if not summary.deviation:
-        return summary.mean
-    exponent = round(math.log2(summary.deviation))
-    return [exponent, round(math.ldexp(summary.mean, 1 - exponent))]
-
-
-def _unrounded(entry: Any) -> Summary:
-    if isinstance(entry, float):
-        mean, deviation = entry, 0.0
+def read_location(summary: Summary, for_spline: bool) -> Location:
+    if isinstance(summary, Spread) and bool(summary.quantiles) == for_spline:
+        spread = math.ldexp(1, summary.exponent)
+        quantiles = tuple(steps * spread / QUANTILE_STEPS for steps in summary.quantiles)
+        location = Location(summary.centre * spread / CENTRE_STEPS, spread, quantiles)
+    elif isinstance(summary, float):
+        location = Location(summary, 0.0, (summary,) * for_spline)
     else:
-        exponent, halves = entry
-        mean, deviation = math.ldexp(halves, exponent - 1), math.ldexp(1, exponent)
-    if not abs(mean) + deviation <= 4 * LARGEST:
         raise ValueError
-    return Summary([], mean, deviation)
+    if not all(abs(size) <= 4 * LARGEST for size in (location.centre, location.spread, *location.quantiles)):
+        raise ValueError
+    return location
 
 
-def _texts(entry: Any, least: int, most: int) -> list[str]:
-    if not isinstance(entry, list) or not least <= len(entry) <= most:
-        raise ValueError
-    if not all(isinstance(text, str) and 0 < len(text.encode()) <= 4 * LONGEST_LEVEL for text in entry):
-        raise ValueError
-    return entry
-
-
-def _require_counts(numbers: list[int], most: int) -> None:
-    if not all(type(number) is int and 0 <= number <= most for number in numbers):
-        raise ValueError
+def _present(column: Column, sample: Sample) -> dict[str, int]:
+    """The levels of the sample's rows, with their codes."""
+    if not column.levels or not sample.rows:
+        return {}
+    counts = column.counts if sample.rows == sample.table.rows else level_counts(column, sample.kept).tolist()
+    return {tidy(column.levels[code]): code for code, count in enumerate(counts) if count}

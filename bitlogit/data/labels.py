@@ -1,6 +1,6 @@
 """Which of a label's values is the positive one."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from bitlogit.data.readers.numerals import parse_number
 from bitlogit.data.readers.spelling import key, listed, quoted
@@ -29,26 +29,30 @@ def distinct_values(values: Sequence[str]) -> list[str]:
     return sorted({label_key(value): value for value in reversed(values)}.values())
 
 
-def is_binary(values: Sequence[str], positive: str | None) -> bool:
-    """Whether `is_positive` splits the values with no guess. One site may say 0/1 and another no/yes."""
-    keys = set(map(label_key, values))
+def is_binary(sites: Iterable[Sequence[str]], positive: str | None) -> bool:
+    """Whether `is_positive` splits the sites' values with no guess. One may say 0/1, and another ±1."""
+    keys = [set(map(label_key, values)) for values in sites]
     if positive is None:
-        return keys <= TRUTH.keys() and not {"0", "-1"} <= keys
-    return len(keys - {label_key(positive)}) <= 1
+        return all(own <= TRUTH.keys() and not {"0", "-1"} <= own for own in keys)
+    chosen = label_key(positive)
+    others = [own - {chosen} for own in keys]
+    negatives = set[str]().union(*others)
+    opposite = chosen in TRUTH and all(TRUTH.get(value) is (not TRUTH[chosen]) for value in negatives)
+    return all(len(own) <= 1 for own in others) and (len(negatives) <= 1 or opposite)
 
 
-def choose_positive(label: str, values: Sequence[str], positive: str | None) -> str:
+def choose_positive(label: str, sites: Sequence[Sequence[str]], positive: str | None) -> str:
     """The positive one among all the sites' values, if they make two classes."""
-    values = distinct_values(values)
+    values = distinct_values([value for own in sites for value in own])
     found = f"The label {quoted(label)} has the values {listed(values)}"
-    if len(values) == 1:
+    chosen, binary = [value for value in values if is_positive(value, positive)], is_binary(sites, positive)
+    if binary and 0 < len(chosen) < len(values):
+        return chosen[0]
+    if len(values) == 1 or (binary and positive is None):
         raise InputError(
-            f"The label {quoted(label)} is {quoted(values[0])} in every complete row. "
+            f"The label {quoted(label)} is {' or '.join(map(quoted, values))} in every complete row. "
             "A fit needs two classes."
         )
-    chosen = [value for value in values if is_positive(value, positive)]
-    if is_binary(values, positive) and 0 < len(chosen) < len(values):
-        return chosen[0]
     if len(values) > 2:
         raise InputError(f"{found}, but must have two. Recode it, or choose another `label`.")
     if positive is None:

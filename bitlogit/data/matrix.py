@@ -1,89 +1,181 @@
-"""A table under a layout: which of its rows count, and their rows of the model matrix."""
+"""A sample under a model spec: which of its rows count, and their rows of the model matrix."""
 
 from collections.abc import Iterator
 from functools import cached_property
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from bitlogit.arrays import Floats, Integers
-from bitlogit.data.labels import is_positive
-from bitlogit.data.model_spec import ModelSpec, Term
-from bitlogit.data.readers.column import Column, Piece
-from bitlogit.data.readers.spelling import key, quoted
-from bitlogit.data.readers.table import Kept, Table, count_kept
-from bitlogit.errors import InputError, ProtocolError
+from bitlogit.data.location import FARTHEST
+from bitlogit.data.model_spec import ModelSpec, Variable
+from bitlogit.data.passes import Cells, Derived, Mask, Readable, at, rows_where
+from bitlogit.data.readers.columns import Column
+from bitlogit.data.readers.numerals import parse_number
+from bitlogit.data.readers.spelling import key, quoted, tidy
+from bitlogit.data.sample import Sample
+from bitlogit.data.transforms import transform
+from bitlogit.errors import InputError
+from bitlogit.glm.logistic import Chunk
+from bitlogit.glm.matrix import ModelMatrix
+from bitlogit.protocol.request import cut
 
+CHUNK_ROWS = 2**14
 UNLISTED = -1
-FARTHEST = 1e15
-"""Scales from a centre. The square of a value past this would overflow a float32 sum."""
 
 
 class Matrix:
-    def __init__(self, table: Table, model_spec: ModelSpec) -> None:
-        self.table, self.model_spec, self.dim = table, model_spec, len(model_spec.names)
-        if not all(key(term.name) in table.features for term in model_spec.terms):
-            raise ProtocolError("The coordinator's layout has a column that it didn't ask to be read.")
-        self.columns = {term: table.features[key(term.name)] for term in model_spec.terms}
-        self._levels = {term: _match(column, term) for term, column in self.columns.items() if term.levels}
-        for term, column in self.columns.items():
-            if column.is_text and not term.levels:
-                raise column.not_a_number(next(iter(column.words() or column.levels)))
+    def __init__(self, sample: Sample, model: ModelSpec) -> None:
+        self.sample, self.model, self.table_rows = sample, model, sample.table.rows
+        self._own = [sample.column(variable.column) for variable in model.variables]
+        self.columns = [self._under(*pair) for pair in zip(model.variables, self._own, strict=True)]
+        self.unlisted: dict[str, int] = {}  # by column: rows with a level that the model lacks
+        self.listed = sample.kept
+        for variable, column in zip(model.variables, self._own, strict=True):
+            if variable.levels and not sample.selection.every_row:
+                self._drop_unlisted(variable, column)
+        unchanged = not self.unlisted and not any(variable.knots for variable in model.variables)
+        again = sample.screen and not unchanged
+        self.kept = (
+            sample.screened(self.listed, sample.cells + self._spline_cells()) if again else self.listed
+        )
+        self.rows = int(np.count_nonzero(self.kept))
+        self.withheld = sample.withheld + int(np.count_nonzero(self.listed)) - self.rows
+        dense = [span.parts for span in model.spans if not span.is_factor]
+        numbers = [parts[0].variable for parts in dense if len(parts) == 1]
+        plain = [n for n in numbers if model.variables[n].is_plain and self.columns[n] is self._own[n]]
+        # If every dense column is one of the table's own, the table can hand them over as they lie.
+        self._plain = [self._own[number] for number in plain] if dense and len(plain) == len(dense) else None
 
     @cached_property
-    def rows(self) -> int:
-        return sum(count_kept(piece, kept) for piece, kept in self.pieces())
+    def events(self) -> tuple[int, int]:
+        return self.sample.count_classes(self.kept)
 
-    def pieces(self) -> Iterator[tuple[Piece, Kept]]:
-        """Every row in order, and which are complete and have only levels that the layout lists."""
-        doubtful = [term for term, levels in self._levels.items() if UNLISTED in levels]
-        for piece, complete in self.table.pieces():
-            kept = complete
-            for term in doubtful:
-                listed = np.zeros(len(piece.rows), bool)
-                listed[kept] = self.levels(term, piece, kept) != UNLISTED
-                kept = listed
-            yield piece, kept
+    @cached_property
+    def is_view(self) -> bool:
+        """Whether `read` gives the table's own numbers, rather than a copy."""
+        first = range(min(self.table_rows, 1))
+        same = np.shares_memory(self.read(first).matrix.numbers, self.read(first).matrix.numbers)
+        return self.rows == self.table_rows and same
 
-    def levels(self, term: Term, piece: Piece, kept: Kept) -> Integers:
-        """Each row's place among the term's levels, or UNLISTED."""
-        return self._levels[term][self.columns[term].read(piece)[kept].astype(np.intp)]
+    def read(self, rows: range) -> Chunk:
+        """Those that count among these rows of the table. Any thread may call it."""
+        sample, model, chosen = self.sample, self.model, self.kept[at(rows)]
+        kept = slice(None) if self.rows == self.table_rows or chosen.all() else chosen
+        lazy = self._plain is not None and not sample.selection.every_row
+        values = [
+            np.empty(0) if lazy and not variable.levels else column.read(rows)[kept]
+            for variable, column in zip(model.variables, self.columns, strict=True)
+        ]
+        labels = sample.labels(rows)[kept]
+        if sample.selection.every_row:
+            return self._with_blanks(values, labels)
+        if self._plain:
+            numbers = sample.table.numbers(self._plain, rows)[kept]
+        else:
+            numbers = model.numbers(values, len(labels))
+        roles = {role: column.read(rows)[kept] for role, column in sample.roles.items()}
+        weights, trials, offsets = (
+            roles[role].astype(np.float64) if role in roles else None
+            for role in ("weights", "trials", "offset")
+        )
+        if trials is not None:
+            weights = trials if weights is None else weights * trials
+        matrix = ModelMatrix(model.layout, numbers, model.codes(values))
+        return Chunk(matrix, labels, weights, trials, offsets, roles.get("cluster"))
 
-    def labels(self, piece: Piece, kept: Kept) -> Floats:
-        """0 or 1, and NaN where the label is missing."""
-        label, positive = self.table.label, self.model_spec.reading.spec.positive
-        assert label is not None
-        classes = np.array([*(is_positive(value, positive) for value in label.levels), np.nan], np.float32)
-        return classes[np.nan_to_num(label.read(piece)[kept], nan=-1).astype(np.intp)]
-
-    def blocks(self) -> Iterator[Floats]:
-        """The rows that count, in the file's order, as float32. Column 0 holds any label in place of 1."""
-        for piece, kept in self.pieces():
-            block = np.empty((self.dim, count_kept(piece, kept)), np.float32)
-            block[0] = self.labels(piece, kept) if self.model_spec.reading.labelled else 1
-            for term, span in self.model_spec.spans():
-                if term.levels:
-                    block[span.start : span.stop] = self.levels(term, piece, kept) == np.c_[term.dummies]
-                else:
-                    centred = np.subtract(self.columns[term].read(piece)[kept], term.centre, dtype=np.float64)
-                    np.multiply(centred, 1 / term.scale, out=block[span.start], casting="same_kind")
-            yield block.T
+    def chunks(self, size: int = CHUNK_ROWS) -> Iterator[Chunk]:
+        return map(self.read, cut(range(self.table_rows), size))
 
     def check_range(self) -> None:
-        """Refuse numbers that a layout from other rows can't hold."""
-        for term, column in self.columns.items():
-            summary, place = self.table.summaries[column], f"{self.table.source.title}: {quoted(term.name)}"
-            reach = 0 if term.levels else abs(summary.mean - term.centre) + summary.deviation
-            if reach and term.constant:
-                raise InputError(
-                    f"{place} takes other values than the only one that it has in the reference. "
-                    f"Use a reference in which it varies, or pass `ignore={quoted(term.name)}`."
-                )
-            if reach > FARTHEST * term.scale:
-                raise InputError(f"{place} is out of all proportion to the reference's. Check its units.")
+        """Refuse numbers that a model from other rows can't hold."""
+        for variable, column in zip(self.model.variables, self._own, strict=True):
+            place, size = f"{self.sample.table.title}: {quoted(variable.name)}", self.table_rows
+            if variable.constant:
+                varies = rows_where(column, size, lambda x, v=variable: transform(x, v.steps) != v.centre)  # type: ignore[misc]
+                if (varies & self.kept).any():
+                    raise InputError(
+                        f"{place} takes other values than the only one that it has in the reference. "
+                        "Use a reference in which it varies, or leave it out."
+                    )
+            if variable.is_plain and column.largest > 2 * FARTHEST * variable.scale:
+                raise InputError(f"{place} is out of all proportion to the model's. Check its units.")
+
+    def _under(self, variable: Variable, column: Column) -> Readable:
+        """The column as the variable reads it: numbers, or places among the model's levels."""
+        if variable.levels:
+            if not column.levels:  # it is empty
+                return Derived(column.name, variable.levels, lambda rows: np.full(len(rows), UNLISTED))
+            places = level_places(variable, column)
+            return Derived(column.name, variable.levels, lambda rows: places[column.read(rows)])
+        if column.levels:  # a table's type may call digits categories, where the model's rows had numbers
+            numbers = np.array([*(parse_number(text, None) for text in column.levels), np.nan], np.float64)
+            if np.isnan(numbers[:-1]).any() and not self.sample.selection.every_row:
+                raise column.not_a_number()
+            return Derived(column.name, (), lambda rows: numbers[column.read(rows)])
+        if column.unit != variable.unit and column.missing < self.table_rows and not variable.bounds:
+            own, wanted = (unit or "plain numbers" for unit in (column.unit, variable.unit))
+            raise InputError(
+                f"{self.sample.table.title}: {quoted(column.name)} is in {own}, but the model has it in "
+                f"{wanted}. Give the column the type that the model's rows had."
+            )
+        return column
+
+    def _drop_unlisted(self, variable: Variable, column: Column) -> None:
+        lacking = level_places(variable, column) == UNLISTED
+        if lacking[:-1].any():
+            unlisted = self.sample.kept & rows_where(column, self.table_rows, lacking.__getitem__)
+            if unlisted.any():
+                self.unlisted[column.name] = int(np.count_nonzero(unlisted))
+                self.listed = self.listed & ~unlisted
+
+    def _spline_cells(self) -> Cells:
+        """The stretches that a spline can single out: four gaps between knots, or three knots at an end."""
+        cells: Cells = []
+        for term in self.model.terms:
+            for number in term:
+                others = [self._own[other] for other in term if other != number]
+                knots = [-np.inf, -np.inf, *self.model.variables[number].knots, np.inf, np.inf]
+                stretches = zip(knots, knots[4:], strict=False)
+                cells += [(self._within(number, *ends), *others) for ends in stretches]
+        return cells
+
+    def _within(self, number: int, low: float, high: float) -> Readable:
+        column, steps = self._own[number], self.model.variables[number].steps
+
+        def read(rows: range) -> Integers:
+            values = transform(column.read(rows), steps)
+            return ((low < values) & (values < high)).astype(np.int16)
+
+        return Derived(column.name, ("outside", "inside"), read)
+
+    def _with_blanks(self, values: list[NDArray[Any]], labels: Floats) -> Chunk:
+        """Every row stays. One that the model can't take gets ordinary values, and no weight."""
+        usable: Mask = ~np.isnan(labels)
+        for variable, own in zip(self.model.variables, values, strict=True):
+            low, high = variable.bounds or (-np.inf, np.inf)
+            if variable.levels:
+                usable &= own != UNLISTED
+            else:
+                near = np.abs(transform(own, variable.steps) - np.float64(variable.centre))
+                own = own.astype(np.float64)
+                usable &= (low <= own) & (own <= high) & (near <= FARTHEST * variable.scale)
+        with np.errstate(all="ignore"):
+            numbers = self.model.numbers(values, len(labels))
+        numbers[~usable] = self.model.centres[self.model.numeric]
+        codes = tuple(np.where(usable, code, -1) for code in self.model.codes(values))
+        matrix = ModelMatrix(self.model.layout, numbers, codes)
+        return Chunk(matrix, np.where(usable, labels, 0), usable.astype(np.float64))
 
 
-def _match(column: Column, term: Term) -> Integers:
-    """The place among the term's levels of each of the column's codes."""
-    same = str if column.as_written else key
-    places = {same(level): place for place, level in enumerate(term.levels)}
-    return np.array([places.get(same(text), UNLISTED) for text in column.levels], np.intp)
+def level_key(level: str, as_written: bool) -> str:
+    """Equal for two spellings of one level."""
+    return tidy(level) if as_written else key(level)
+
+
+def level_places(variable: Variable, column: Column) -> Integers:
+    """The place among the variable's levels of each of the column's codes, and last of a missing one."""
+    places = {level_key(level, column.as_written): place for place, level in enumerate(variable.levels)}
+    own = (places.get(level_key(text, column.as_written), UNLISTED) for text in column.levels)
+    return np.array([*own, UNLISTED], np.int16)

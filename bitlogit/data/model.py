@@ -1,59 +1,75 @@
-"""The model of the sites' tables, and the way back from its matrix to the files' own scale."""
+"""The model of the sites' tables: how it is agreed, and the way back to the files' own scale."""
 
-from dataclasses import asdict
+from typing import Any
 
 import numpy as np
 
 from bitlogit.arrays import Floats
+from bitlogit.data.answers import Counts
 from bitlogit.data.model_spec import ModelSpec
-from bitlogit.data.reference import count_rows, read_reference
+from bitlogit.data.reference import read_reference
+from bitlogit.data.saved import model_json
+from bitlogit.data.selection import select
 from bitlogit.data.source import Columns, Model
 from bitlogit.data.spec import TableSpec
-from bitlogit.data.survey import survey_sites
-from bitlogit.data.wire import spec_state
+from bitlogit.data.survey import Sites, Survey, count_rows, losses, require_rows, survey_sites
 from bitlogit.protocol.transport import Transport
 
 
-def agree_on_model(spec: TableSpec, transport: Transport, seed: int, l2: float) -> Model:
-    if spec.reference is None:
-        survey, reference = survey_sites(spec, transport, seed), None
+def agree_on_model(spec: TableSpec, transport: Transport, seed: int, l2: float, private: bool) -> Model:
+    """`private` says that nothing but the count of all its rows may leave a site before the messages."""
+    selection, sites = select(spec), Sites.but_for(spec.leave_out, transport, seed)
+    model, reference = spec.parsed_schema.model if spec.parsed_schema else None, None
+    if spec.reference is not None:
+        model, reference = read_reference(spec.reference, selection, model)
+    if model is None:
+        survey = survey_sites(selection, sites, spec.allow_copies)
     else:
-        model_spec, reference = read_reference(spec.reference, spec)
-        survey = count_rows(model_spec, transport, seed)
-    model_spec = survey.model_spec
-    terms = [asdict(term) | {"levels": list(term.levels)} for term in model_spec.terms]
+        survey = count_rows(selection.under(model, every_row=private or bool(spec.schema)), model, sites)
+    model, counts, names = survey.model, survey.counts, transport.names
+    require_rows(counts, names, selection)
+    lost_rows = [text for site, own in counts.items() for text in losses(names[site], own, survey.selection)]
     return Model(
-        model_columns(model_spec, l2),
-        survey.rows,
-        spec_state(model_spec),
+        model_columns(model, l2),
+        {site: own.rows for site, own in counts.items() if own.rows and site not in transport.lost},
+        survey.state,
         reference,
-        _unscaling(model_spec),
-        survey.warnings,
+        _unscaling(model),
+        [*lost_rows, *survey.remarks],
         {
-            "label": spec.label,
+            "label": selection.label,
             "positive": survey.positive,
-            "model": {"terms": terms, "values": survey.values},
+            "model": model_json(survey.selection, model, survey.values),
         },
-        {site: {"dropped": survey.dropped.get(site)} for site in range(len(transport.names))},
+        {
+            site: site_keys(survey, site) | {"left_out": site not in sites.numbers}
+            for site in range(len(names))
+        },
+        terms=model.term_columns,
     )
 
 
-def model_columns(model_spec: ModelSpec, l2: float) -> Columns:
-    """The penalty is l2·β²/2 for each coefficient β on the file's scale, but for the intercept."""
-    penalty = l2 / _centres_and_scales(model_spec)[1] ** 2
-    penalty[0] = 0
-    factors = tuple(span for term, span in model_spec.spans() if term.levels)
-    return Columns(model_spec.names, penalty, intercept=True, factors=factors)
+def site_keys(survey: Survey, site: int) -> dict[str, Any]:
+    """Each is None if the site wasn't asked, or wasn't to say."""
+    counts = survey.counts.get(site, Counts(0))
+    keys = {
+        "dropped": counts.dropped,
+        "dropped_by_column": counts.dropped_by_column,
+        "withheld": counts.withheld,
+        "rows_digest": counts.digest.hex() or None,
+    }
+    return keys if site in survey.counts and not survey.selection.every_row else dict.fromkeys(keys)
 
 
-def _centres_and_scales(model_spec: ModelSpec) -> tuple[Floats, Floats]:
-    pairs = [(0.0, 1.0), *((term.centre, term.scale) for term, span in model_spec.spans() for _ in span)]
-    centres, scales = np.array(pairs).T
-    return centres, scales
+def model_columns(model: ModelSpec, l2: float) -> Columns:
+    """The penalty is l2·β²/2 for each coefficient β on the files' scale, but for the intercept."""
+    penalty = l2 / model.scales**2
+    penalty[: model.intercept] = 0
+    factors = tuple(span.columns for span in model.spans if span.is_factor and len(span.parts) == 1)
+    return Columns(model.names, penalty, model.intercept, factors, model.centres, model.scales)
 
 
-def _unscaling(model_spec: ModelSpec) -> Floats:
-    centres, scales = _centres_and_scales(model_spec)
-    matrix = np.diag(1 / scales)
-    matrix[0, 1:] = -centres[1:] / scales[1:]
+def _unscaling(model: ModelSpec) -> Floats:
+    matrix = np.diag(1 / model.scales)
+    matrix[0] -= model.centres / model.scales
     return matrix

@@ -1,64 +1,50 @@
-"""A layout from public rows at the coordinator, so that the sites need say only how many rows they have."""
-
-from dataclasses import replace
+"""A model spec from public rows at the coordinator, so that the sites need only count theirs."""
 
 import numpy as np
 
 from bitlogit.arrays import Floats
-from bitlogit.data.answers import Counts
+from bitlogit.data.answers import read_levels, read_location, summarise
 from bitlogit.data.matrix import Matrix
 from bitlogit.data.model_spec import ModelSpec
-from bitlogit.data.readers.source import Reading
-from bitlogit.data.shard import FileShard
-from bitlogit.data.spec import TableSpec
-from bitlogit.data.survey import Survey, ask, pool, require_categorical
-from bitlogit.data.wire import Question
+from bitlogit.data.pooling import Described, pool_model
+from bitlogit.data.readers.files import TableFile
+from bitlogit.data.readers.tables import Tabular
+from bitlogit.data.sample import Sample
+from bitlogit.data.selection import Selection
+from bitlogit.data.survey import require_categorical
 from bitlogit.errors import InputError
-from bitlogit.protocol.transport import Transport
 
 
-def read_reference(path: str, spec: TableSpec) -> tuple[ModelSpec, Floats]:
-    """The layout for the sites, and the reference's own model matrix. Any label in it plays no part."""
-    table = FileShard(path).table(Reading(spec, labelled=False))
-    columns = table.features.values()
-    require_categorical(spec, (column.name for column in columns))
-    if not table.complete_rows or not columns:
-        raise InputError(f"The reference {path} has no complete row. Give it rows with the sites' features.")
-    terms = tuple(pool(column.name, [table.summaries[column]], [1], spec) for column in columns)
-    rows = np.concatenate(list(Matrix(table, ModelSpec(table.reading, terms)).blocks()))
-    if len(rows) < rows.shape[1]:
+def read_reference(
+    reference: str | Tabular, selection: Selection, model: ModelSpec | None = None
+) -> tuple[ModelSpec, Floats]:
+    """The model spec, unless a schema gave one, and the reference's own matrix. Its label plays no part."""
+    title = f"The reference {reference}" if isinstance(reference, str) else "The reference"
+    own = selection.unlabelled()
+    try:
+        tabular = TableFile(reference) if isinstance(reference, str) else reference
+        sample = Sample(tabular.table(own.reading), own)
+        require_categorical(selection, (column.name for column in sample.features))
+        if not sample.rows or not sample.features:
+            raise InputError(f"{title} has no complete row. Give it rows with the sites' features.")
+        matrix = Matrix(sample, model or _model_of(sample))
+    except InputError as error:
+        raise error.revealed() from None
+    if matrix.rows < matrix.model.dim:
         raise InputError(
-            f"The reference {path} has {len(rows):,} complete rows for {rows.shape[1]:,} coefficients. "
+            f"{title} has {matrix.rows:,} complete rows for {matrix.model.dim:,} coefficients. "
             "Give it many more rows, or pass `ignore` for any id or free text."
         )
-    at_sites = replace(spec, columns=tuple(term.name for term in terms), ignore=())
-    reading = Reading(at_sites, text=tuple(term.name for term in terms if term.levels), private=True)
-    return ModelSpec(reading, terms), np.ascontiguousarray(rows)
+    return matrix.model, np.concatenate([chunk.matrix.dense(np.float32) for chunk in matrix.chunks()])
 
 
-def count_rows(model_spec: ModelSpec, transport: Transport, seed: int) -> Survey:
-    rows, dropped, warnings = {}, {}, []
-    answers = ask(
-        transport,
-        Question.COUNTS,
-        model_spec,
-        range(len(transport.names)),
-        seed,
-        lambda _, answer: Counts(*answer),
-    )
-    for site, counts in answers.items():
-        name = transport.names[site]
-        dropped[site] = counts.dropped + counts.unlisted
-        # Choosing rows by their features biases no coefficient. Taking them for the baseline level would.
-        if counts.unlisted:
-            warnings.append(
-                f"{name} drops {counts.unlisted:,} rows that have a level which the reference lacks. "
-                "Add such rows to the reference to have them fitted."
-            )
-        if counts.rows:
-            rows[site] = counts.rows
-        else:
-            warnings.append(f"{name} has no rows to fit, and is left out.")
-    if not rows:
-        raise InputError(f"No site has rows to fit. {warnings[0]}")
-    return Survey(model_spec, rows, dropped, warnings, model_spec.reading.spec.positive, [])
+def _model_of(sample: Sample) -> ModelSpec:
+    described: Described = {
+        item.meaning: read_levels(summary)
+        if sample.column(item.column).levels
+        else read_location(summary, bool(item.df))
+        for item in sample.expressions
+        for summary in [summarise(item, sample)]
+    }
+    units = {column.name: column.unit for column in sample.features}
+    return pool_model(sample.selection, units, [described], [sample.rows])

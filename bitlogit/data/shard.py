@@ -1,112 +1,98 @@
-"""A site's table as a shard: a file, or columns in memory."""
+"""A site's table as a shard: it answers any request from that request's own state."""
 
-import hashlib
 import os
-import stat
-import weakref
-from abc import ABC, abstractmethod
-from collections.abc import Mapping
-from dataclasses import astuple
-from pathlib import Path
+from contextlib import suppress
 from typing import Any
 
-import xxhash
-
-from bitlogit.data import answers
+from bitlogit.data.answers import SURVEY_QUERIES, ContentsQuery
 from bitlogit.data.matrix import Matrix
-from bitlogit.data.readers.memory_source import MemorySource
-from bitlogit.data.readers.source import Reading
-from bitlogit.data.readers.spool import Spool, no_room
-from bitlogit.data.readers.table import Table
-from bitlogit.data.rows import shuffle
-from bitlogit.data.wire import Question, deflate, parse_spec, spec_bytes
-from bitlogit.errors import InputError, ProtocolError
-from bitlogit.protocol import Request, Rows
+from bitlogit.data.readers.files import TableFile
+from bitlogit.data.readers.memory import TableInMemory
+from bitlogit.data.readers.tables import Tabular
+from bitlogit.data.rows import TableRows
+from bitlogit.data.sample import Sample, Screen
+from bitlogit.data.selection import Selection
+from bitlogit.data.wire import model_bytes, parse_model, parse_selection, selection_bytes
+from bitlogit.errors import BitlogitError, ProtocolError
+from bitlogit.protocol import Request, Rows, State
+from bitlogit.protocol.limits import require_rows
+from bitlogit.protocol.query import NAME
 
-PARQUET_MAGIC = b"PAR1"
-SMALL_TABLE_BYTES = 2**23
 
+class TableShard:
+    """It remembers its last sample, matrix and rows, only to save time."""
 
-class TableShard(ABC):
-    """It answers any request from that request's own state, and remembers the last only to save time."""
+    def __init__(self, tabular: Tabular, name: str = "") -> None:
+        """`name` is the site's, which fills the column `site`."""
+        self.tabular, self.name = tabular, name
+        self.forget()
 
-    _table: Table | None = None
-    _opened: tuple[tuple[bytes, int, int], Rows] | None = None
+    def forget(self) -> None:
+        """For when the table has changed, or the rows that a screen would keep."""
+        self._sample: tuple[object, Sample] | None = None
+        self._matrix: tuple[object, Matrix] | None = None
+        self._rows: tuple[object, Rows] | None = None
 
-    @abstractmethod
-    def _load(self, reading: Reading) -> Table: ...
+    def sample(
+        self, state: State, screen: Screen | None = None, min_cell: int = 1, secret: bytes = b""
+    ) -> Sample:
+        identity = (selection_bytes(state), screen, min_cell, secret)
+        if self._sample is None or self._sample[0] != identity:
+            selection = parse_selection(state)
+            table = self.tabular.table(selection.reading)
+            self._sample = identity, Sample(table, selection, screen, self.name, secret, min_cell)
+        return self._sample[1]
 
-    def table(self, reading: Reading) -> Table:
-        if self._table is None or self._table.reading != reading:
-            self._table = self._load(reading)
-        return self._table
+    def read_ahead(self, selection: Selection) -> None:
+        """Read the columns now that a job will ask for. A fault is left for the job to meet."""
+        with suppress(BitlogitError):
+            self.tabular.table(selection.reading)
+
+    def matrix(self, state: State, sample: Sample) -> Matrix:
+        identity = (model_bytes(state), sample)
+        if self._matrix is None or self._matrix[0] != identity:
+            self._matrix = identity, Matrix(sample, parse_model(state, sample))
+        return self._matrix[1]
+
+    def rows(self, matrix: Matrix, seed: int, site: int) -> Rows:
+        identity = (matrix, seed, site)
+        if self._rows is None or self._rows[0] != identity:
+            self._rows = identity, TableRows(matrix, seed, site)
+        return self._rows[1]
 
     def survey(self, request: Request, min_rows: int) -> bytes:
-        model_spec = parse_spec(spec_bytes(request.state))
-        table = self.table(model_spec.reading)
-        match str(request.state.get("question")):
-            case Question.OUTLINE:
-                return deflate(astuple(answers.outline(table, min_rows)))
-            case Question.CONTENTS:
-                return deflate(answers.contents(table, min_rows))
-            case Question.COUNTS:
-                return deflate(astuple(answers.counts(Matrix(table, model_spec))))
-        raise ProtocolError("The coordinator asked a question about the table that this node doesn't know.")
+        kinds = {kind.__name__: kind for kind in SURVEY_QUERIES}
+        if (kind := kinds.get(str(request.state.get(NAME)))) is None:
+            raise ProtocolError(
+                "The coordinator asked a question about the table that this node doesn't know."
+            )
+        query, sample = kind.from_state(request.state), self.sample(request.state)
+        if query.needs_model:
+            return query.answer(self.matrix(request.state, sample))
+        if sample.rows or kind is ContentsQuery:
+            require_rows(sample.rows, max(min_rows, 1))
+        return query.answer(sample)
 
     def open(self, request: Request, site: int) -> Rows:
-        identity = (spec_bytes(request.state), request.seed, site)
-        if self._opened is None or self._opened[0] != identity:
-            model_spec = parse_spec(identity[0])
-            self._opened = (
-                identity,
-                shuffle(Matrix(self.table(model_spec.reading), model_spec), request.seed, site),
-            )
-        return self._opened[1]
+        return self.rows(self.matrix(request.state, self.sample(request.state)), request.seed, site)
 
 
 class MemoryShard(TableShard):
-    def __init__(self, columns: Mapping[str, Any]) -> None:
-        """`columns` maps names to flat arrays or lists. A pandas data frame will do."""
-        self._columns = columns
-
-    def _load(self, reading: Reading) -> Table:
-        return Table(MemorySource(self._columns, reading), reading, Spool(memory_bytes=0))
+    def __init__(self, columns: Any, name: str = "") -> None:
+        super().__init__(TableInMemory(columns), name)
 
 
 class FileShard(TableShard):
-    def __init__(self, path: str | os.PathLike[str], encoding: str | None = None) -> None:
-        """A CSV, gzipped CSV or Parquet file. `encoding` overrides the one that the run names."""
-        self.path, self._encoding = Path(path), encoding
-        try:
-            if not stat.S_ISREG(self.path.stat().st_mode):
-                raise InputError(f"{self.path} is not a plain file. Give a CSV, gzipped CSV or Parquet file.")
-            # Held open, so that the fingerprint and the rows are of one file even if it is replaced.
-            self._file = self.path.open("rb", buffering=0)
-        except OSError as error:
-            raise InputError(f"{self.path} can't be read: {error.strerror}. Check the path.") from None
-        weakref.finalize(self, self._file.close)
-
-    def fingerprint(self) -> str:
-        """Changes when the file's bytes do. It guards against accidents, so the hash is a quick one."""
-        self._file.seek(0)
-        return hashlib.file_digest(self._file, xxhash.xxh3_128).hexdigest()
+    def __init__(self, path: str | os.PathLike[str], encoding: str | None = None, name: str = "") -> None:
+        """`encoding` overrides the one that the run names."""
+        self.file = TableFile(path, encoding)
+        super().__init__(self.file, name)
 
     def preload(self) -> None:
-        """Start the reader while the node waits. Rows can't be read before the run names its columns."""
-        from bitlogit.data.readers.database import connection
+        pass
 
-        connection()
+    def table(self, reading: Any) -> None:
+        pass
 
-    def _load(self, reading: Reading) -> Table:
-        # Imported here, so that tables in memory never load DuckDB.
-        from bitlogit.data.readers.csv_source import CsvSource
-        from bitlogit.data.readers.parquet_source import ParquetSource
-
-        title, spool = self.path.name, Spool(SMALL_TABLE_BYTES)
-        try:
-            if os.pread(self._file.fileno(), len(PARQUET_MAGIC), 0) == PARQUET_MAGIC:
-                return Table(ParquetSource(self._file, title, reading), reading, spool)
-            encoding = self._encoding or reading.spec.encoding
-            return Table(CsvSource(self._file, title, reading, encoding), reading, spool)
-        except OSError as error:
-            raise no_room(error) from None
+    def fingerprint(self) -> str:
+        return self.file.fingerprint()

@@ -1,36 +1,59 @@
-"""The survey's questions and answers as bytes: JSON, deflated."""
+"""The survey's values as bytes: MessagePack, deflated. Whatever a peer sends is checked against its type."""
 
-import json
+import hashlib
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict, replace
-from enum import StrEnum
-from typing import Any
+from itertools import count
+from typing import Annotated, Any, TypeVar
 
 import numpy as np
+from msgspec import DecodeError, Meta, Struct, msgpack
 
-from bitlogit.data.model_spec import ModelSpec, spec_from_json, terms_from_json
-from bitlogit.data.readers.source import Reading
+from bitlogit.data.formula import Expression
+from bitlogit.data.matrix import level_key
+from bitlogit.data.model_spec import ModelSpec, Variable
+from bitlogit.data.passes import level_counts
+from bitlogit.data.readers.spelling import key
+from bitlogit.data.sample import Sample
+from bitlogit.data.selection import Selection
 from bitlogit.errors import BitlogitError, ProtocolError
 from bitlogit.protocol import State
 
-MAX_JSON_BYTES = 2**23
+MAX_INFLATED_BYTES = 2**23
 RAW_DEFLATE = -15
+SALTS = 256
+
+T = TypeVar("T")
 
 
-class Question(StrEnum):
-    OUTLINE = "outline"  # names, kinds and counts
-    CONTENTS = "contents"  # levels, scales and the label's values
-    COUNTS = "counts"  # row counts alone, under a layout that came from a public file
+class Tags(Struct, array_like=True):
+    """Levels by a short hash of each, which is all that a site needs to place the levels that it reported."""
+
+    hashes: bytes
+    width: Annotated[int, Meta(ge=1, le=8)]
+    salt: Annotated[int, Meta(ge=0, lt=SALTS)]
 
 
-def deflate(value: object) -> bytes:
-    return zlib.compress(json.dumps(value, separators=(",", ":")).encode(), 9, RAW_DEFLATE)
+class Setting(Struct, array_like=True, omit_defaults=True):
+    """What a model spec adds to the selection, for one variable. So it can add no term and no transform."""
+
+    place: Annotated[int, Meta(ge=0)]  # among the selection's expressions
+    levels: Tags | str = ""  # or their names, one on each line
+    scale: int | float = 1
+    centre: int | float = 0
+    unit: str = ""
+    knots: tuple[float, ...] = ()
+    bounds: tuple[float, float] | None = None
+    constant: bool = False
 
 
-def inflate(payload: bytes) -> Any:
-    return json.loads(zlib.decompressobj(RAW_DEFLATE).decompress(payload, MAX_JSON_BYTES))
+def encode(value: object) -> bytes:
+    return zlib.compress(msgpack.encode(value), 9, RAW_DEFLATE)
+
+
+def decode(payload: bytes, kind: type[T]) -> T:
+    return msgpack.decode(zlib.decompressobj(RAW_DEFLATE).decompress(payload, MAX_INFLATED_BYTES), type=kind)
 
 
 @contextmanager
@@ -40,35 +63,105 @@ def from_peer(what: str) -> Iterator[None]:
         yield
     except BitlogitError:
         raise
-    except (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError, zlib.error):
+    except (ArithmeticError, DecodeError, LookupError, RecursionError, TypeError, ValueError, zlib.error):
         raise ProtocolError(f"{what} is malformed.") from None
 
 
-def spec_state(model_spec: ModelSpec) -> State:
-    """The reference's path is the coordinator's own business, so it stays out."""
-    reading = replace(model_spec.reading, spec=replace(model_spec.reading.spec, reference=None))
-    return {"layout": np.frombuffer(deflate(asdict(replace(model_spec, reading=reading))), np.uint8)}
+def selection_state(selection: Selection) -> State:
+    return {"selection": np.frombuffer(encode(selection), np.uint8)}
 
 
-def spec_bytes(state: State) -> bytes:
-    return np.asarray(state.get("layout", ())).tobytes()
-
-
-def parse_spec(payload: bytes) -> ModelSpec:
-    with from_peer("The coordinator's layout of the table"):
-        stored = inflate(payload)
-        spec = spec_from_json(stored["reading"]["spec"])
-        text = tuple(stored["reading"]["text"])
-        names = (
-            spec.label,
-            spec.positive or "",
-            spec.encoding,
-            *spec.columns,
-            *spec.ignore,
-            *spec.categorical,
+def model_state(selection: Selection, model: ModelSpec, surveyed: bool = False) -> State:
+    """`surveyed` says that the model lists every level of the sites' rows, so that tags can't be mistaken."""
+    names = sorted(key(variable.column) for variable in model.variables)
+    settings = []
+    for number, variable in enumerate(model.variables):
+        levels: Tags | str = "\n".join(variable.levels)
+        if surveyed and variable.levels:
+            levels = _tags(
+                [level_key(level, selection.as_written(variable.column)) for level in variable.levels]
+            )
+        place = number if selection.formula else names.index(key(variable.column))
+        numbers = (_short(variable.scale), _short(variable.centre))
+        constant = variable.constant and not surveyed
+        settings.append(
+            Setting(place, levels, *numbers, variable.unit, variable.knots, variable.bounds, constant)
         )
-        terms = terms_from_json(stored["terms"])
-        sound = all(np.isfinite(term.centre) and 0 < term.scale < np.inf for term in terms)
-        if not sound or not all(isinstance(name, str) for name in (*names, *text)):
+    return {**selection_state(selection), "model": np.frombuffer(encode(settings), np.uint8)}
+
+
+def selection_bytes(state: State) -> bytes:
+    return np.asarray(state.get("selection", ())).tobytes()
+
+
+def model_bytes(state: State) -> bytes:
+    return np.asarray(state.get("model", ())).tobytes()
+
+
+def parse_selection(state: State) -> Selection:
+    with from_peer("The coordinator's selection of columns"):
+        return decode(selection_bytes(state), Selection)
+
+
+def parse_model(state: State, sample: Sample) -> ModelSpec:
+    """The model spec as a site sees it. A level that came as a tag, and that the site lacks, has no name."""
+    formula = sample.selection.formula
+    expressions = (
+        sample.expressions if formula else sorted(sample.expressions, key=lambda item: key(item.column))
+    )
+    with from_peer("The coordinator's model"):
+        settings = decode(model_bytes(state), list[Setting])
+        places = [setting.place for setting in settings]
+        if (places if formula else sorted(places)) != list(range(len(expressions))):
             raise ValueError
-        return ModelSpec(Reading(spec, text, bool(stored["reading"]["private"])), terms)
+        variables = tuple(_variable(expressions[setting.place], setting, sample) for setting in settings)
+        return sample.selection.model(variables)
+
+
+def _variable(expression: Expression, setting: Setting, sample: Sample) -> Variable:
+    if len(setting.knots) != (expression.df and expression.df + 1) or (
+        setting.levels and expression.needs_numbers
+    ):
+        raise ValueError
+    if isinstance(tags := setting.levels, str):
+        levels = tags.split("\n") if tags else []
+    else:
+        column = sample.column(expression.column)
+        counts = level_counts(column, sample.kept) if column.levels else ()
+        own = {
+            _tag(level_key(level, column.as_written), tags.width, tags.salt): level
+            for level, rows in zip(column.levels, counts, strict=True)
+            if rows
+        }
+        starts = range(0, len(tags.hashes), tags.width)
+        levels = [own.get(tags.hashes[start : start + tags.width], "") for start in starts]
+    numbers: dict[str, Any] = {
+        name: getattr(setting, name) for name in ("knots", "constant", "unit", "bounds")
+    }
+    return Variable(
+        expression.name,
+        expression.column,
+        expression.steps,
+        tuple(levels),
+        centre=float(setting.centre),
+        scale=float(setting.scale),
+        **numbers,
+    )
+
+
+def _tags(levels: Sequence[str]) -> Tags:
+    """The shortest that tell the levels apart."""
+    for width, salt in ((width, salt) for width in count(1) for salt in range(SALTS)):
+        hashes: dict[bytes, str] = {}
+        if all(hashes.setdefault(_tag(level, width, salt), level) == level for level in levels):
+            break
+    return Tags(b"".join(_tag(level, width, salt) for level in levels), width, salt)
+
+
+def _tag(level: str, width: int, salt: int) -> bytes:
+    return hashlib.blake2s(level.encode(), digest_size=width, salt=bytes([salt])).digest()
+
+
+def _short(number: float) -> int | float:
+    """A whole number takes fewer bytes as an integer."""
+    return int(number) if number % 1 == 0 and abs(number) < 2**53 else number

@@ -2,22 +2,24 @@
 
 import json
 import os
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+from msgspec.structs import replace
 
 from bitlogit.arrays import Floats, sigmoid
 from bitlogit.data.labels import is_binary
-from bitlogit.data.matrix import UNLISTED, Matrix
-from bitlogit.data.model_spec import ModelSpec, Term, spec_from_json, terms_from_json
-from bitlogit.data.readers.column import Piece
-from bitlogit.data.readers.source import Reading
-from bitlogit.data.readers.spelling import listed, quoted
-from bitlogit.data.readers.table import Kept
+from bitlogit.data.matrix import CHUNK_ROWS, UNLISTED, Matrix, level_places
+from bitlogit.data.passes import at, rows_where
+from bitlogit.data.readers.spelling import MISSING, key, listed, quoted
+from bitlogit.data.sample import Sample
+from bitlogit.data.saved import SavedModel, saved_model
+from bitlogit.data.selection import SITE
 from bitlogit.data.shard import TableShard
 from bitlogit.engine.result import FORMAT, Result
 from bitlogit.errors import InputError
+from bitlogit.protocol import cut
 
 
 @dataclass(frozen=True)
@@ -61,59 +63,55 @@ def predict(result: Result, shard: TableShard) -> Floats:
 
 
 def apply_model(result: Result, shard: TableShard, decimal: str | None = None) -> Predictions:
-    model_spec, estimates, values = _model(result, decimal)
-    table = shard.table(model_spec.reading)
-    matrix, logits = Matrix(table, model_spec), np.full(table.rows, np.nan)
-    for piece, kept in table.pieces():
-        parts = (
-            _contribution(matrix, term, estimates[span.start : span.stop], piece, kept)
-            for term, span in model_spec.spans()
-        )
-        logits[piece.first_row : piece.first_row + len(piece.rows)][kept] = sum(parts, estimates[0])
-    label = table.label
-    if label is None or not label.levels:
-        return Predictions(logits, None)
-    if not is_binary([*label.values, *values], model_spec.reading.spec.positive):
-        found = f"{quoted(label.name)} has the values {listed(label.values)}, which aren't the model's two"
-        return Predictions(logits, None, (f"{table.source.title}: {found}, so there is no log-loss or AUC.",))
-    labels = [matrix.labels(piece, slice(None)) for piece, _ in table.pieces()]
-    return Predictions(logits, np.concatenate(labels))
-
-
-def _model(result: Result, decimal: str | None) -> tuple[ModelSpec, Floats, list[str]]:
-    """How to read a table for this result, its coefficients, and its label's values."""
+    """The shard's name stands for the column `site`, if the model has that and the table doesn't."""
+    if isinstance(result, dict) and isinstance(result.get("format"), int) and result["format"] > FORMAT:
+        raise InputError("The result is from a later release. Upgrade bitlogit to use it.")
+    saved = saved_model(result)
+    selection = replace(saved.selection.unlabelled(), decimal=decimal or saved.selection.decimal)
     try:
-        if result["format"] > FORMAT:
-            raise InputError("The result is from a later release. Upgrade bitlogit to use it.")
-        terms, spec = terms_from_json(result["model"]["terms"]), spec_from_json(result["job"]["data"])
-        spec = replace(
-            spec, columns=tuple(term.name for term in terms), ignore=(), decimal=decimal or spec.decimal
-        )
-        text = tuple(term.name for term in terms if term.levels)
-        model_spec = ModelSpec(Reading(spec, text, labelled=False), terms)
-        estimates = np.array([entry["estimate"] or 0 for entry in result["coefficients"]], np.float64)
-        return model_spec, estimates.reshape(len(model_spec.names)), list(map(str, result["model"]["values"]))
-    except InputError:
-        raise
-    except (AttributeError, LookupError, TypeError, ValueError):
-        raise InputError(
-            "The result holds no model of a table. Give one that `bitlogit fit` wrote."
-        ) from None
+        sample = Sample(shard.tabular.table(selection.reading), selection, site=shard.name)
+        matrix = Matrix(sample, saved.model)
+        _refuse_unseen_levels(matrix)
+    except InputError as error:
+        raise error.revealed() from None
+    logits = np.full(matrix.table_rows, np.nan)
+    for rows in cut(range(matrix.table_rows), CHUNK_ROWS):
+        logits[at(rows)][matrix.kept[at(rows)]] = saved.model.logits(matrix.read(rows), saved.estimates)
+    return _with_labels(logits, sample, saved)
 
 
-def _contribution(matrix: Matrix, term: Term, estimates: Floats, piece: Piece, kept: Kept) -> Floats:
-    column = matrix.columns[term]
-    if not term.levels:
-        return column.read(piece)[kept].astype(np.float64) * float(estimates[0])
-    levels = matrix.levels(term, piece, kept)
-    if UNLISTED in levels:
-        row = int(np.arange(len(piece.rows))[kept][levels.argmin()])
-        text = list(column.levels)[int(column.read(piece)[row])]
-        raise InputError(
-            f"{matrix.table.source.place(piece.first_row + row)}: {quoted(term.name)} is {quoted(text)}, "
-            f"a level that the model never saw. Empty the cell, or change it to one of {listed(term.levels)}."
-        )
-    return np.concatenate([np.zeros(term.dummies.start), estimates])[levels]
+def _refuse_unseen_levels(matrix: Matrix) -> None:
+    """A level such as NA, which the model never saw as one, counts as missing."""
+    sample = matrix.sample
+    for variable in matrix.model.variables:
+        column = sample.column(variable.column)
+        if column.name not in matrix.unlisted:
+            continue
+        unseen = level_places(variable, column) == UNLISTED
+        unseen &= [*(key(text) not in MISSING for text in column.levels), False]
+        if key(column.name) == SITE and SITE not in sample.table.columns:
+            raise InputError(
+                f"{sample.table.title} has no column {quoted(SITE)}, and the model has a term for it. "
+                f"Add that column, or pass `site` with one of {listed(variable.levels)}."
+            )
+        if (rows := sample.kept & rows_where(column, matrix.table_rows, unseen.__getitem__)).any():
+            row = int(rows.argmax())
+            text = column.levels[column.read(range(row, row + 1))[0]]
+            raise InputError(
+                f"{sample.table.place(row)}: {quoted(column.name)} is {quoted(text)}, a level that the "
+                f"model never saw. Empty the cell, or change it to one of {listed(variable.levels)}."
+            )
+
+
+def _with_labels(logits: Floats, sample: Sample, saved: SavedModel) -> Predictions:
+    label = sample.label
+    if label is None or not label.levels or saved.selection.trials:
+        return Predictions(logits, None)
+    values = [text for text, cells in zip(label.levels, label.counts, strict=True) if cells]
+    if not is_binary([values, *([value] for value in saved.values)], saved.selection.positive):
+        found = f"{quoted(label.name)} has the values {listed(values)}, which aren't the model's two"
+        return Predictions(logits, None, (f"{sample.table.title}: {found}, so there is no log-loss or AUC.",))
+    return Predictions(logits, sample.labels(range(len(logits))))
 
 
 def _auc(positives: Floats, negatives: Floats) -> float | None:

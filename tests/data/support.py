@@ -1,13 +1,15 @@
 """Small tables, ways to fit them, and statsmodels' answer."""
 
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import statsmodels.api as sm
 
+from bitlogit.data.selection import select
 from bitlogit.data.shard import FileShard, MemoryShard
 from bitlogit.data.spec import TableSpec
-from bitlogit.data.survey import survey_sites
-from bitlogit.data.wire import spec_state
+from bitlogit.data.survey import Sites, survey_sites
 from bitlogit.engine.job import Job
 from bitlogit.engine.local import LocalTransport
 from bitlogit.engine.run import run_job
@@ -31,14 +33,13 @@ def patients(rows=600, seed=0):
     return frame.assign(y=(random.logistic(size=rows) < logits).astype(int))
 
 
-def shard_of(site):
-    return MemoryShard(site) if isinstance(site, pd.DataFrame | dict) else FileShard(site)
+def shard_of(site, name=""):
+    return FileShard(site, name=name) if isinstance(site, str | Path) else MemoryShard(site, name)
 
 
 def transport_to(sites, min_rows=10):
-    return LocalTransport(
-        {f"site-{'abcdef'[index]}": shard_of(site) for index, site in enumerate(sites)}, min_rows
-    )
+    named = {f"site-{letter}": site for letter, site in zip("abcdef", sites, strict=False)}
+    return LocalTransport({name: shard_of(site, name) for name, site in named.items()}, min_rows)
 
 
 def fit(*sites, scheme="pooled", l2=0.0, transport=None, label="y", **spec):
@@ -46,16 +47,22 @@ def fit(*sites, scheme="pooled", l2=0.0, transport=None, label="y", **spec):
     return run_job(job, transport or transport_to(sites))
 
 
-def open_rows(shard, model_spec, seed=0):
-    return shard.open(Request("", Budget(Kind.SUMS), {}, seed, spec_state(model_spec)), 0)
+def open_rows(shard, survey, seed=0):
+    return shard.open(Request("", Budget(Kind.SUMS), {}, seed, survey.state), 0)
+
+
+def surveyed(site, label="y", **spec):
+    """One site's survey, and its matrix."""
+    shard = shard_of(site, "site")
+    survey = survey_sites(select(TableSpec(label, **spec)), Sites(LocalTransport({"site": shard}), 0, [0]))
+    return survey, shard.matrix(survey.state, shard.sample(survey.state))
 
 
 def model_matrix(site, label="y", **spec):
-    """A site's survey, with its features and labels side by side."""
-    shard = shard_of(site)
-    survey = survey_sites(TableSpec(label, **spec), LocalTransport({"site": shard}), 0)
-    rows = open_rows(shard, survey.model_spec)
-    return survey, np.column_stack(rows.read(range(len(rows))))
+    """A site's survey, with its standardised features and labels side by side, in the file's order."""
+    survey, matrix = surveyed(site, label, **spec)
+    chunks = [np.column_stack([chunk.matrix.dense(np.float32), chunk.labels]) for chunk in matrix.chunks()]
+    return survey, np.concatenate(chunks)
 
 
 def save(folder, content, name="site.csv"):

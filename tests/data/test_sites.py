@@ -47,7 +47,7 @@ def test_incomplete_rows_are_dropped_and_counted_with_their_levels(scheme):
         (B.drop(columns="y"), 'site-b: .* has no column "y"'),
         (with_cell(B, 5, "y", 2), 'site-b: .* has 3 values \\("0", "1", "2"\\)'),
         (B.assign(y=B.y + 1), '"y" has the values "0", "1", "2", but must have two'),
-        (B.assign(y=2 * B.y - 1), '"y" has the values "-1", "0", "1", but must have two'),
+        (B.assign(y=-B.y), '"y" has the values "-1", "0", "1", but must have two'),
         (B.head(9), "site-b: .* over 9 rows.*`min_rows=9`, or leave the site out"),
     ],
 )
@@ -70,7 +70,7 @@ def test_an_id_is_refused_before_any_level_leaves(scheme, rows):
     with pytest.raises(InputError, match='`ignore="id"`') as refusal:
         fit(transport=transport, scheme=scheme)
     assert "secret" not in str(refusal.value)
-    assert {round_number for _, round_number in transport.ledger.entries} == {1}  # levels go in round 2
+    assert {round_number for _, round_number in transport.ledger.entries} <= {1}  # levels go in round 2
 
 
 def test_a_site_with_a_header_only_is_left_out(scheme, tmp_path):

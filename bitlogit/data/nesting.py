@@ -1,0 +1,93 @@
+"""Whether two results may be compared by their likelihoods. It needs no row, and no word with any site."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bitlogit.arrays import Floats
+from bitlogit.data.model_spec import ModelSpec, Variable
+from bitlogit.data.readers.numerals import parse_number
+from bitlogit.data.readers.spelling import key
+from bitlogit.data.saved import saved_model
+from bitlogit.randomness import Stream
+
+TOLERANCE = 1e-7
+"""What is left of a column of length 1 that lies in a span: rounding, magnified by the span's condition."""
+
+
+def same_rows(one: Mapping[str, Any], other: Mapping[str, Any]) -> bool:
+    """Each site gave a digest of which rows it fitted, and of their labels, weights and trials."""
+    first, second = (
+        sorted((site["rows"], site.get("rows_digest") or "") for site in result["sites"] if site["rows"])
+        for result in (one, other)
+    )
+    return first == second and all(digest for _, digest in first)
+
+
+def is_nested(small: Mapping[str, Any], large: Mapping[str, Any]) -> bool:
+    """Whether the larger model can give every logit that the smaller can, as ns(x) can those of x.
+
+    Both are laid out on the same made-up rows, on which one matrix must lie in the span of the other.
+    """
+    inner, outer = saved_model(small), saved_model(large)
+    if len({(key(saved.selection.label), key(saved.selection.offset or "")) for saved in (inner, outer)}) > 1:
+        return False
+    variables = [*inner.model.variables, *outer.model.variables]
+    rows = 32 * (inner.model.dim + outer.model.dim)  # so that nearly every cell of an interaction has some
+    columns = {
+        name: _made_up([variable for variable in variables if key(variable.column) == name], rows)
+        for name in {key(variable.column) for variable in variables}
+    }
+    with np.errstate(all="ignore"):
+        wanted, given = (_matrix(saved.model, columns, rows) for saved in (inner, outer))
+    usable = np.isfinite(wanted).all(axis=1) & np.isfinite(given).all(axis=1)
+    wanted, given = (
+        part[usable] / np.linalg.norm(part[usable], axis=0).clip(1e-300) for part in (wanted, given)
+    )
+    left = wanted - given @ np.linalg.lstsq(given, wanted)[0]
+    return bool(usable.any() and np.linalg.norm(left, axis=0).max() < TOLERANCE)
+
+
+def _made_up(variables: list[Variable], rows: int) -> NDArray[Any]:
+    """Cells of the column that these variables read: its levels, or numbers of the sizes that they expect."""
+    draws = Stream(0, "nesting", key(variables[0].column)).uniform(2 * rows).reshape(2, rows)
+    if levels := next((variable.levels for variable in variables if variable.levels), ()):
+        return np.array(levels, object)[(draws[0] * len(levels)).astype(np.intp)]
+    ends = np.array([_reach(variable) for variable in variables])[(draws[0] * len(variables)).astype(np.intp)]
+    cells: Floats = ends[:, 0] + draws[1] * (ends[:, 1] - ends[:, 0])
+    return cells
+
+
+def _reach(variable: Variable) -> tuple[float, float]:
+    """Two values of the column, between which the variable runs a little past its usual range."""
+    low, high = variable.knots[:: len(variable.knots) - 1] if variable.knots else (variable.centre,) * 2
+    ends = np.array([low - 2 * variable.scale, high + 2 * variable.scale])
+    for step in reversed(variable.steps):
+        match step.kind:
+            case "add":
+                ends = ends - step.number
+            case "multiply":
+                ends = ends / step.number
+            case "power":
+                ends = np.abs(ends).clip(np.abs(ends).max() / 8) ** (1 / step.number) * [0.5, 1]
+            case "log":
+                ends = np.exp(ends)
+    return float(ends[0]), float(ends[1])
+
+
+def _matrix(model: ModelSpec, columns: Mapping[str, NDArray[Any]], rows: int) -> Floats:
+    if not model.variables:
+        return np.ones((rows, 1))
+    values = []
+    for variable in model.variables:
+        cells = columns[key(variable.column)]
+        if variable.levels:
+            places = {key(level): place for place, level in enumerate(variable.levels)}
+            places |= {level: place for place, level in enumerate(variable.levels)}
+            cells = np.array([places.get(cell, places.get(key(cell), 0)) for cell in cells], np.int16)
+        elif cells.dtype == object:  # the other model takes these numbers as levels
+            cells = np.array([parse_number(cell, None) for cell in cells], np.float64)
+        values.append(cells)
+    return model.expand(values).dense(np.float64)
