@@ -11,11 +11,14 @@ import tempfile
 import time
 from pathlib import Path
 
-from benchmarks.speed import compose, features, report, targets
+from benchmarks.speed import compose, features, races, report, targets
 from benchmarks.speed.bench import ROOT, Bench
 
 TARGETS = {
-    "peers": targets.against_peers,
+    "arrays": races.arrays,
+    "files": races.files,
+    "flower": races.flower,
+    "width": races.width,
     "encoding": targets.encoding,
     "growth": targets.growth,
     "memory": targets.run_memory,

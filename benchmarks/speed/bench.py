@@ -65,13 +65,13 @@ class Bench:
             shutil.copy(wanted, installed)
         return python
 
-    def files(self, size: Size, kind: str, sites: int = SITES, text: bool = False) -> list[Path]:
-        """Written on first use. `kind` is csv or parquet, and the true coefficients are in theta.json."""
-        folder = self.folder / f"{size.rows}-{size.dim}-{kind}-{sites}-{text}"
+    def files(self, size: Size, kind: str, sites: int = SITES, levels: Sequence[int] = ()) -> list[Path]:
+        """Written on first use. `kind` is csv or parquet, and `levels` are those of any text columns."""
+        folder = self.folder / f"{size.rows}-{size.dim}-{kind}-{sites}-{'-'.join(map(str, levels))}"
         paths = [folder / f"site-{site}.{kind}" for site in range(sites)]
         if not folder.exists():
             folder.mkdir()
-            options = [*size.options, "--seed", self.seed, *["--text"] * text]
+            options = [*size.options, "--seed", self.seed, "--levels", *levels]
             measure([self.peer_python, PEERS / "write_sites.py", *paths, *options], cwd=folder)
         return paths
 

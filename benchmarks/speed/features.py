@@ -6,8 +6,9 @@ from collections.abc import Callable, Iterator
 
 from benchmarks.speed.bench import SITES, SMALL, Bench, Size
 from benchmarks.speed.processes import measure
+from benchmarks.speed.races import FITS
 from benchmarks.speed.report import Timing
-from benchmarks.speed.targets import FITS, SCHEMES
+from benchmarks.speed.targets import SCHEMES
 
 Times = Iterator[tuple[str, float]]
 FORMATS = ("CSV", "Parquet")
@@ -63,7 +64,7 @@ def _files(bench: Bench, size: Size) -> Times:
         for name, options in FITS.items():
             yield f"`fit`, {kind}, {name}", bench.run("fit", *files, "--label", "y", *options).seconds
         yield f"`predict`, one {kind} file", bench.command("predict", bench.out, files[0]).seconds
-    files = bench.files(size, "parquet", text=True)
+    files = bench.files(size, "parquet", levels=(5, 5))
     for name, options in FITS.items():
         usage = bench.run("fit", *files, "--label", "y", *options)
         yield f"`fit`, Parquet with two text columns, {name}", usage.seconds

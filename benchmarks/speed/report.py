@@ -51,6 +51,11 @@ def at_least(case: str, value: float, required: float, aim: float, detail: str =
     return Target(case, f"≥ {required:g}", f"≥ {aim:g}", _figure(value), met, detail)
 
 
+def ratio(above: float, below: float, required: float, aim: float | None) -> tuple:
+    """The figures of a row, in the order that `at_most` and `at_least` take them."""
+    return above / below, required, aim, f"{above:.2f} s / {below:.2f} s"
+
+
 def show(bench: Bench, targets: Sequence[Target], timings: Sequence[Timing]) -> None:
     machine = f"{os.cpu_count()} cores ({platform.machine()}), Python {platform.python_version()}"
     print(f"{machine}, seed {bench.seed}, medians of {bench.repeats}.")

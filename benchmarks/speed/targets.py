@@ -1,4 +1,4 @@
-"""The cases that have a required figure and an aim."""
+"""How time and memory grow with the rows, the nodes, the columns and the network's delay."""
 
 import json
 import shutil
@@ -7,12 +7,11 @@ from collections.abc import Iterator
 from functools import partial
 
 from benchmarks.proxy import Proxy
-from benchmarks.speed import rivals
-from benchmarks.speed.bench import ROOT, SITES, SMALL, Bench, Size
+from benchmarks.speed.bench import ROOT, SITES, Bench
 from benchmarks.speed.processes import Command, interleaved, measure
-from benchmarks.speed.report import Target, at_least, at_most, verdict
+from benchmarks.speed.races import FITS
+from benchmarks.speed.report import Target, at_least, at_most, ratio, verdict
 
-FITS = {"`pooled`": (), "`--bits 8`": ("--bits", 8)}
 SCHEMES = {
     "grouped": ("--scheme", "grouped"),
     "moment": ("--scheme", "moment"),
@@ -23,40 +22,13 @@ FLAT_MEMORY = 1.1
 """Memory counts as independent of the rows if twice as many take at most this multiple."""
 
 
-def against_peers(bench: Bench) -> Iterator[Target]:
-    yield from _race(bench, bench.large, "Parquet", over_flower=(2, 3), over_sklearn=(1.2, 0.7))
-    yield from _race(bench, SMALL, "Parquet", over_flower=(3.5, 5))
-    yield from _race(bench, SMALL, "CSV", over_flower=(3.5, 5))
-
-
-def _race(
-    bench: Bench,
-    size: Size,
-    kind: str,
-    over_flower: tuple[float, float],
-    over_sklearn: tuple[float, float] | None = None,
-) -> Iterator[Target]:
-    files = bench.files(size, kind.lower())
-    contenders = {name: partial(rivals.bitlogit, bench, files, *options) for name, options in FITS.items()}
-    contenders["Flower"] = partial(rivals.flower, bench, files)
-    if over_sklearn:
-        contenders["scikit-learn"] = partial(rivals.scikit_learn, bench, files)
-    seconds = interleaved(contenders, bench.repeats)
-    for name in FITS:
-        case, ours = f"`fit`, {SITES} {kind} files, {size}, {name}", seconds[name]
-        yield at_least(f"{case}: Flower's time over ours", *_ratio(seconds["Flower"], ours, *over_flower))
-        if over_sklearn:
-            figures = _ratio(ours, seconds["scikit-learn"], *over_sklearn)
-            yield at_most(f"{case}: our time over scikit-learn's", *figures)
-
-
 def encoding(bench: Bench) -> Iterator[Target]:
     command = [sys.executable, "-m", "benchmarks.speed.encoding", bench.large.rows, bench.repeats, bench.seed]
     seconds = json.loads(measure(command, cwd=ROOT, variables={"OPENBLAS_NUM_THREADS": "1"}).output)
     case = (
         f"`score`, {bench.large}, k=8, one core: encoding time over one float32 product with a 64×128 matrix"
     )
-    yield at_most(case, *_ratio(seconds["encoding"], seconds["product"], 4, 2.5))
+    yield at_most(case, *ratio(seconds["encoding"], seconds["product"], 4, 2.5))
 
 
 def growth(bench: Bench) -> Iterator[Target]:
@@ -68,7 +40,7 @@ def growth(bench: Bench) -> Iterator[Target]:
         }
         seconds = interleaved(runs, bench.repeats)
         case = f"`run`, `{scheme}`: time for ten times the rows of {few}"
-        yield at_most(case, *_ratio(seconds["many"], seconds["few"], 11, None))
+        yield at_most(case, *ratio(seconds["many"], seconds["few"], 11, None))
 
 
 def run_memory(bench: Bench) -> Iterator[Target]:
@@ -144,8 +116,3 @@ def delay(bench: Bench) -> Iterator[Target]:
 
 def _seconds(bench: Bench, *arguments: object) -> float:
     return bench.run(*arguments).seconds
-
-
-def _ratio(above: float, below: float, required: float, aim: float | None) -> tuple:
-    """The figures of a row, in the order that `at_most` and `at_least` take them."""
-    return above / below, required, aim, f"{above:.2f} s / {below:.2f} s"

@@ -12,6 +12,9 @@ import socket
 import sys
 import time
 
+TOLERANCE = 1e-4
+"""scikit-learn's own. An average of local fits gains nothing from a tighter one."""
+
 
 def server(host: str, port: str, clients: str) -> None:
     from flwr.common import ndarrays_to_parameters
@@ -20,7 +23,7 @@ def server(host: str, port: str, clients: str) -> None:
 
     def print_slopes(round_number, arrays, config):
         if round_number:
-            print(json.dumps(arrays[0][0].tolist()))
+            print(json.dumps(arrays[0].tolist()))
 
     strategy = FedAvg(
         min_fit_clients=int(clients),
@@ -34,12 +37,14 @@ def server(host: str, port: str, clients: str) -> None:
 
 def client(host: str, port: str, file: str) -> None:
     from flwr.client import NumPyClient, start_client
-    from with_sklearn import fit
+    from solvers import lbfgs, load
+
+    solver = lbfgs(TOLERANCE)
 
     class Site(NumPyClient):
         def fit(self, parameters, config):
-            model, rows = fit([file])
-            return [model.coef_, model.intercept_], rows, {}
+            features, labels = load([file])
+            return [solver(features, labels)], len(labels), {}
 
     while True:  # a client that comes before its server would fail
         with socket.socket() as probe:
