@@ -35,7 +35,7 @@ class Schema:
         return ModelSpec.additive(self.variables)
 
     def encode(self, row: Mapping[str, object]) -> tuple[Floats, float]:
-        """The row of the model matrix, and its label. All are zeros if it is incomplete or outside the schema."""
+        """The row of the model matrix, and its label. Both are zero for a row that doesn't fit the schema."""
         cells = {key(str(name)): value for name, value in row.items()}
         if lacking := [
             name for name in (self.label, *(v.column for v in self.variables)) if key(name) not in cells
@@ -75,7 +75,7 @@ class Schema:
         names = [key(name) for name in (label, *columns)]
         if repeated := [name for name in columns if names.count(key(name)) > 1 or not key(name)]:
             raise InputError(
-                f"The schema's column {quoted(repeated[0])} is the label, has no name, or is listed twice. Remove it."
+                f"The schema's column {quoted(repeated[0])} is the label, unnamed or repeated. Remove it."
             )
         return cls(tidy(label), (classes[0], classes[1]), tuple(_variable(*item) for item in columns.items()))
 

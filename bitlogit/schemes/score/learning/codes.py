@@ -1,0 +1,217 @@
+"""How the k bits are laid out: which levels are named, which questions there are, and the code of each."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from bitlogit.quantisers.privacy import MOST_PRIVATE_BITS, candour
+from bitlogit.schemes.score.learning.ladders import GRID, LEAST_GAIN, Ladder, LengthLaw, best_ladder, gains
+from bitlogit.schemes.score.learning.plan import (
+    MOST_FACTORS,
+    MOST_WIDTH,
+    STAGE_AXES,
+    STAGE_BITS,
+    Subject,
+    coded_columns,
+)
+from bitlogit.schemes.score.learning.response import response
+
+LEAST_BITS = 2
+"""A zero, and a word with either sign."""
+LEAST_LADDER_BITS = 4
+"""With fewer there is one rung, as there is under privacy, and long rows get less weight."""
+MOST_CELLS = 4096
+MOST_SEARCHED_AXES, MOST_STAGES = 256, 32
+REACH, CEILING = 32, 256
+"""With a ladder, the top rung over the root mean square of a score; and over the mean of h·‖u‖²."""
+PLAIN_CEILING = 3
+"""The ceiling with one rung."""
+USUAL_CURVATURE = 0.15
+"""The mean of h at a signal of 2. It stands in, for tuning alone, where no intercept shows the real one."""
+
+
+@dataclass(eq=False)
+class Code:
+    """All that lasts of a question from round to round."""
+
+    subject: Subject
+    dim: int  # of its vector
+    start: int
+    width: int
+    stages: int = 0
+    factors: tuple[int, ...] = ()
+    cells: int = 1
+    levels: int = 1  # the coordinates that its named levels span
+    favoured: int = 1
+    candour: float = 1.0  # the chance that a message is one of its row's favourites
+    one_rung: bool = False
+
+    def __post_init__(self) -> None:
+        self._ladder: tuple[LengthLaw, Ladder] | None = None
+        mean = {
+            Subject.SCORE: 0.6 * self.dim**0.5,
+            Subject.MEAN: 0.35 * self.dim**0.5,
+            Subject.SQUARE: self.dim,
+        }
+        self.law = LengthLaw.guess(2 * mean.get(self.subject, 0.17) / self.top(USUAL_CURVATURE))
+
+    @property
+    def axes(self) -> int:
+        """For each cell, over all its rungs."""
+        return int((2**self.width - self.favoured) // (self.cells * self.subject.signs))
+
+    def top(self, curvature: float) -> float:
+        """The top rung, given the mean of h. ‖u‖² is then about dim over that."""
+        match self.subject:
+            case Subject.SCORE if self.one_rung:  # two deviations of a chi-square above the mean
+                return math.sqrt((self.dim + 2 * math.sqrt(2 * self.dim)) / curvature)
+            case Subject.SCORE:
+                return REACH * math.sqrt(self.dim)
+            case Subject.SQUARE:
+                return (PLAIN_CEILING if self.one_rung else CEILING) * self.dim
+            case Subject.MEAN:  # longer ones are cut, which only makes a level's mean a robust one
+                return math.sqrt(self.dim / curvature) * min(max(self.axes / 16, 0.5), 8)
+        return 1.0 if self.subject is Subject.RESIDUAL else 0.25
+
+    def ladder(self) -> Ladder:
+        if self._ladder is None or self._ladder[0] is not self.law:
+            self._ladder = self.law, self._best_ladder()
+        return self._ladder[1]
+
+    def _best_ladder(self) -> Ladder:
+        if not self.one_rung:
+            most_rungs = 4 if self.subject in (Subject.MEAN, Subject.WEIGHT) else 16
+            return best_ladder(
+                self.law, self.subject, self.dim, self.axes, MOST_SEARCHED_AXES, self.stages, most_rungs
+            )
+        axes = np.array([min(self.axes, 2 ** (MOST_PRIVATE_BITS - 1))])
+        sent = self.candour * float(self.law.chances @ GRID) + self.stray(int(axes[0]))
+        gain = self.candour * float(gains(self.subject, self.dim, axes, self.favoured)[0])
+        return Ladder(sent / gain**2, np.ones(1), axes)
+
+    def stray(self, axes: int) -> float:
+        """The chance that privacy's noise alone sends one of the words on so many axes."""
+        return (1 - self.candour) * axes * self.subject.signs / 2.0**self.width
+
+    def noise(self, curvature: float = USUAL_CURVATURE) -> float:
+        """The mean square of a decoded answer, where whitening has made the Hessian the identity."""
+        return self.ladder().noise * self.top(curvature) ** 2 / self.whitened(curvature)
+
+    def whitened(self, curvature: float) -> float:
+        """What the mean square of an answer must be divided by, to count in each of the whitened levels."""
+        if self.subject in (Subject.SCORE, Subject.SQUARE):
+            return 1.0
+        if self.subject is Subject.WEIGHT:
+            return curvature**2 / self.levels
+        # A level's mean of u stands on both sides of the Hessian's diagonal.
+        return curvature / self.levels / (2 if self.subject is Subject.MEAN else 1)
+
+
+@dataclass(frozen=True)
+class Codes:
+    dim: int
+    named: tuple[range, ...]
+    scores: tuple[Code, ...]
+    hessian: tuple[Code, ...]
+
+    @property
+    def side_by_side(self) -> bool:
+        """Whether a row answers all the questions on its score, and not one of them by lot."""
+        return len(self.scores) == 1 or self.scores[1].start > 0
+
+    def score_noise(self) -> float:
+        noises = np.array([code.noise() for code in self.scores])
+        return float(noises.sum() if self.side_by_side else np.sqrt(noises).sum() ** 2)
+
+    def hessian_noise(self) -> float:
+        """The squared Frobenius norm of the whitened Hessian's error, times the messages spent on it."""
+        return float(sum(math.sqrt(code.noise()) for code in self.hessian) ** 2)
+
+
+def choose_codes(dim: int, factors: tuple[range, ...], bits: int, epsilon: float | None) -> Codes:
+    """The layout with the least noisy score. `factors` is empty unless the first column is an intercept."""
+    if epsilon is not None:
+        return _private_codes(dim, bits, epsilon)
+    return min(
+        _layouts(dim, factors, bits), key=lambda codes: codes.score_noise() * (1 + 0.03 * len(codes.named))
+    )
+
+
+def _layouts(dim: int, factors: tuple[range, ...], bits: int) -> Iterator[Codes]:
+    yield Codes(dim, (), (_vector(Subject.SCORE, dim, 0, bits),), (_vector(Subject.SQUARE, dim, 0, bits),))
+    largest = sorted(factors, key=len, reverse=True)[:MOST_FACTORS]
+    for count in range(1, len(largest) + 1):
+        named = tuple(largest[:count])
+        cells, coded = math.prod(len(factor) + 1 for factor in named), len(coded_columns(named, dim))
+        least = (2 * cells).bit_length()
+        if cells > MOST_CELLS or max(least, LEAST_LADDER_BITS) > bits:
+            return
+
+        def names(
+            subject: Subject, width: int, cells: int = cells, count: int = count, coded: int = coded
+        ) -> Code:
+            return Code(
+                subject, 1, 0, min(width, MOST_WIDTH), 0, tuple(range(count)), cells, levels=dim - coded
+            )
+
+        hessian = [names(Subject.WEIGHT, bits)]
+        if not coded:
+            yield Codes(dim, named, (names(Subject.RESIDUAL, bits),), tuple(hessian))
+            continue
+        hessian += [
+            _vector(Subject.MEAN, coded, 0, bits, (place,), len(factor) + 1)
+            for place, factor in enumerate(named)
+        ]
+        hessian.append(_vector(Subject.SQUARE, coded, 0, bits))
+        yield Codes(
+            dim,
+            named,
+            (names(Subject.RESIDUAL, bits), _vector(Subject.SCORE, coded, 0, bits)),
+            tuple(hessian),
+        )
+        for width in range(least, min(least + 4, bits - LEAST_LADDER_BITS) + 1):
+            scores = (names(Subject.RESIDUAL, width), _vector(Subject.SCORE, coded, width, bits - width))
+            yield Codes(dim, named, scores, tuple(hessian))
+
+
+def _vector(
+    subject: Subject, dim: int, start: int, bits: int, factors: tuple[int, ...] = (), cells: int = 1
+) -> Code:
+    """With stages, once the index has bits enough for a ladder, until they leave nothing that matters."""
+    stages, left = 0, 0.003 if subject is Subject.SCORE else 0.05
+    while (
+        bits - (cells - 1).bit_length() - STAGE_BITS * (stages + 1) >= STAGE_BITS - 1
+        and stages < MOST_STAGES
+        and 1 - response(dim, np.array(STAGE_AXES), 1, stages).square > left
+    ):
+        stages += 1
+    width = min(bits - STAGE_BITS * stages, MOST_WIDTH)
+    return Code(
+        subject, dim, start, width, stages, factors, cells, one_rung=bits < LEAST_LADDER_BITS, levels=cells
+    )
+
+
+def _private_codes(dim: int, bits: int, epsilon: float) -> Codes:
+    """The fewest messages that come close to the least noise, and the best number of them to favour."""
+    best = None
+    for width in range(LEAST_BITS, min(bits, MOST_PRIVATE_BITS) + 1):
+        # PrivUnit's best cap holds from about e^(−ε) of the sphere up to half of it.
+        counts = np.geomspace(max(2**width * math.exp(-epsilon) / 4, 1), max(2**width / 3.01, 1), 16).astype(
+            int
+        )
+        trials = []
+        for favoured in map(int, np.unique(counts[counts <= max(2**width * math.exp(-epsilon / 2), 1)])):
+            candid = candour(epsilon, favoured, 2**width)
+            score, square = (
+                Code(subject, dim, 0, width, favoured=favoured, candour=candid, one_rung=True)
+                for subject in (Subject.SCORE, Subject.SQUARE)
+            )
+            trials.append(Codes(dim, (), (score,), (square,)))
+        trial = min(trials, key=Codes.score_noise)
+        if best is not None and trial.score_noise() > (1 - LEAST_GAIN) * best.score_noise():
+            break
+        best = trial
+    assert best is not None
+    return best

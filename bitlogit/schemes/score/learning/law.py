@@ -1,0 +1,69 @@
+"""What the estimator knows of the features when it has nothing but messages."""
+
+from collections.abc import Sequence
+from typing import cast
+
+import numpy as np
+
+from bitlogit.arrays import Floats
+from bitlogit.data.readers.spelling import listed
+from bitlogit.schemes.score.learning.channel import LearningChannel
+from bitlogit.schemes.score.learning.needs import MOST_ERROR
+from bitlogit.schemes.score.learning.rounds import PlanRound
+from bitlogit.schemes.score.parts import FeatureLaw, Round
+from bitlogit.schemes.task import Task
+
+BENDING = 0.3
+"""The second-order term of a row's whitened score, over √h times the variance of the change in its logit."""
+
+
+class LearnedLaw(FeatureLaw):
+    """The loss is taken as quadratic, with the learned Hessian."""
+
+    learns = True
+
+    def __init__(self, task: Task, channel: LearningChannel, redundant: tuple[int, ...]) -> None:
+        self._task, self._channel, self._learned, self.redundant = task, channel, channel.learned, redundant
+        self.gaps = np.zeros(task.dim)
+        self.gaps[[column for factor in task.columns.factors for column in factor]] = 1
+
+    @property
+    def gram(self) -> Floats:
+        """Of the rows that carry the curvature."""
+        return self._learned.matrix / self._learned.curvature
+
+    @property
+    def ranges(self) -> Floats:
+        return np.maximum(np.sqrt(np.diag(self.gram)), self.gaps)
+
+    def correction(self, theta: Floats, rounds: Sequence[Round], weights: Floats) -> Floats:
+        return self._learned.matrix @ (
+            weights * [round_.rows for round_ in rounds] @ (theta - [round_.theta for round_ in rounds])
+        )
+
+    def hessian(self, theta: Floats, final: bool) -> Floats:
+        return self._learned.matrix
+
+    def error(self, theta: Floats, rounds: Sequence[Round], weights: Floats) -> Floats:
+        hessian, rows = self._learned.matrix, weights * [round_.rows for round_ in rounds]
+        moves = theta - [round_.theta for round_ in rounds]
+        linear = self._learned.relative_error**2 * float(rows @ moves @ hessian @ (rows @ moves))
+        lengths = [
+            max(move @ hessian @ move, move @ round_.hessian @ move)
+            for move, round_ in zip(moves, cast(Sequence[PlanRound], rounds), strict=True)
+        ]
+        bent = (BENDING * rows @ lengths) ** 2 / self._learned.curvature
+        return (linear + bent) / len(theta) * hessian
+
+    def trouble(self, theta: Floats, rounds: Sequence[Round]) -> str | None:
+        if flat := self._learned.flat_columns():
+            names = listed(self._task.columns.names[column] for column in flat)
+            return (
+                f"The estimate didn't settle: {names} hardly varies, or other columns determine it. "
+                "Leave it out, or narrow its range in the schema."
+            )
+        error = max(self._learned.relative_error, self._learned.spread_error**0.5 / 1.4)
+        if error <= MOST_ERROR:
+            return None
+        remedy = self._channel.remedy(2 * sum(round_.rows for round_ in rounds))
+        return f"The estimate didn't settle: the messages give its Hessian only to ±{error:.0%}. {remedy}"
