@@ -2,13 +2,16 @@
 
 import json
 import math
+import zlib
 from abc import ABC, abstractmethod
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Annotated, Any, ClassVar, Generic, TypeVar
 
 import numpy as np
-from msgspec import Meta, Struct
+from msgspec import Meta, Struct, msgpack
 
+from bitlogit.arrays import Integers
 from bitlogit.data import checks
 from bitlogit.data.formula import Expression
 from bitlogit.data.labels import is_binary
@@ -34,28 +37,34 @@ Digest = Annotated[bytes, Meta(max_length=DIGEST_BYTES)]
 
 
 class Outline(Struct, array_like=True, omit_defaults=True):
+    """Features go by their places in the order of their keys."""
+
     rows: Count
-    lines: str  # the features' names, one on each line
-    levels: list[Annotated[int, Meta(ge=0, le=MAX_LEVELS)]]  # how many each has: 0 for numbers
+    names: int | str  # a checksum of the features' keys, or on request their names, one on each line
+    levels: Annotated[
+        list[Annotated[int, Meta(ge=0, le=MAX_LEVELS)]], Meta(max_length=MAX_DIM)
+    ]  # 0 for numbers
     dropped: Count = 0
-    dropped_by_column: dict[int | Text, Count] = {}  # a feature goes by its number
+    dropped_by_column: dict[int | Text, Count] = {}  # the label's place is the one after the features'
     withheld: Count = 0
     ignored: list[int] = []  # which of the names after `ignore` the table has
     unnamed: Count = 0  # columns with no name
     index: list[Text] = []  # the columns of a stored index, which are left out
-    units: dict[int, Text] = {}  # by feature
+    units: dict[int, Text] = {}
 
     def __post_init__(self) -> None:
-        if not len(set(map(key, self.names))) == len(self.names) == len(self.levels) <= MAX_DIM:
+        places = [place for place in self.dropped_by_column if isinstance(place, int)]
+        if len(set(map(key, self.features))) != len(self.levels) or len(self.features) != len(self.levels):
             raise ValueError
-        if not all(
-            isinstance(which, str) or 0 <= which < len(self.levels) for which in self.dropped_by_column
-        ):
+        if not all(0 <= place <= len(self.levels) for place in places):
             raise ValueError
 
     @property
-    def names(self) -> list[str]:
-        return self.lines.split("\n") if self.lines else []
+    def features(self) -> list[str]:
+        """Until their names are known, stand-ins that agree between two sites only if the names do."""
+        if isinstance(self.names, int):
+            return [f"{self.names} {place}" for place in range(len(self.levels))]
+        return sorted(self.names.splitlines(), key=key)
 
 
 class Declared(Struct, array_like=True, tag=0):
@@ -77,9 +86,10 @@ Summary = str | Declared | Spread | float
 
 class Contents(Struct, array_like=True):
     values: Annotated[list[Text], Meta(min_length=1, max_length=2)]  # of the label
-    summaries: list[Summary]
+    summaries: list[Summary | None]  # None for the same levels as the first site's
     digest: Digest
-    findings: str
+    findings: Any
+    names: str  # of the features, in the user's order. Only the first site gives them
 
 
 class Counts(Struct, array_like=True, omit_defaults=True):
@@ -111,23 +121,23 @@ class OutlineQuery(TableQuery[Outline]):
     discloses: ClassVar[str] = (
         "the columns' names, units and numbers of levels, and how many rows are fitted, dropped and withheld"
     )
+    spell: bool = False
 
     def answer(self, rows: Sample) -> bytes:
-        table, names = rows.table, [column.name for column in rows.features]
-        levels = [len(_present(column, rows)) for column in rows.features]
-        header = set(map(key, table.names))
+        table, header = rows.table, set(map(key, rows.table.names))
+        places = {column.name: place for place, column in enumerate([*rows.features, rows.label]) if column}
         return encode(
             Outline(
                 rows.rows,
-                "\n".join(names),
-                levels,
+                "\n".join(rows.names) if self.spell or not rows.rows else names_checksum(rows.names),
+                [len(_present(column, rows)) for column in rows.features],
                 rows.incomplete,
-                {names.index(name) if name in names else name: n for name, n in rows.dropped.items()},
+                {places.get(name, name): count for name, count in rows.dropped.items()},
                 rows.withheld,
                 [number for number, name in enumerate(rows.selection.ignore) if key(name) in header],
                 table.unnamed,
                 list(table.stored_index),
-                {number: column.unit for number, column in enumerate(rows.features) if column.unit},
+                {place: column.unit for place, column in enumerate(rows.features) if column.unit},
             )
         )
 
@@ -138,18 +148,19 @@ class OutlineQuery(TableQuery[Outline]):
 @dataclass(frozen=True)
 class ContentsQuery(TableQuery[Contents]):
     discloses: ClassVar[str] = (
-        "the label's two values, the names of the levels, a rough median and spread of each number, rough "
-        "quantiles for each spline, and short digests that show a copied table or other rows"
+        "the label's two values, the names of the columns and their levels, a rough median and spread of "
+        "each number, rough quantiles for each spline, and short digests of the rows as a whole"
     )
+    known: Integers | None = None  # checksums of the levels that the first site gave; None for that site
 
     def answer(self, rows: Sample) -> bytes:
-        values = rows.label_values(rows.kept)
-        summaries = [summarise(expression, rows) for expression in rows.expressions]
-        found = checks.findings(rows.table, rows.features, rows.label, rows.kept, rows.min_cell)
+        values, known = rows.label_values(rows.kept), set(np.ravel(() if self.known is None else self.known))
+        summaries = [(item, summarise(item, rows)) for item in rows.expressions]
+        news = [None if levels_checksum(item, summary) in known else summary for item, summary in summaries]
+        found = checks.findings(rows.table, rows.features, rows.label, rows.kept, rows.min_cell).to_json()
+        names = "\n".join(rows.names) if self.known is None else ""
         return encode(
-            Contents(
-                values, summaries, rows.digest(rows.kept), json.dumps(found.to_json(), separators=(",", ":"))
-            )
+            Contents(values, news, rows.digest(rows.kept), json.dumps(found, separators=(",", ":")), names)
         )
 
     def read(self, payload: bytes) -> Contents:
@@ -187,6 +198,15 @@ class CountsQuery(TableQuery[Counts]):
 SURVEY_QUERIES: tuple[type[TableQuery[Any]], ...] = (OutlineQuery, ContentsQuery, CountsQuery)
 
 
+def names_checksum(names: Iterable[str]) -> int:
+    return zlib.crc32(msgpack.encode(sorted(map(key, names))))
+
+
+def levels_checksum(expression: Expression, summary: Summary | None) -> int | None:
+    is_text = isinstance(summary, str | Declared)
+    return zlib.crc32(msgpack.encode((key(expression.column), summary))) if is_text else None
+
+
 def summarise(expression: Expression, sample: Sample) -> Summary:
     """For a sample that has rows."""
     column = sample.column(expression.column)
@@ -208,7 +228,7 @@ def summarise(expression: Expression, sample: Sample) -> Summary:
     )
 
 
-def read_levels(summary: Summary) -> dict[str, int | None]:
+def read_levels(summary: Summary | None) -> dict[str, int | None]:
     """Each level, with its declared rank if it has one."""
     if not isinstance(summary, str | Declared):
         raise ValueError
@@ -220,7 +240,7 @@ def read_levels(summary: Summary) -> dict[str, int | None]:
     )
 
 
-def read_location(summary: Summary, for_spline: bool) -> Location:
+def read_location(summary: Summary | None, for_spline: bool) -> Location:
     if isinstance(summary, Spread) and bool(summary.quantiles) == for_spline:
         spread = math.ldexp(1, summary.exponent)
         quantiles = tuple(steps * spread / QUANTILE_STEPS for steps in summary.quantiles)

@@ -23,6 +23,7 @@ from bitlogit.protocol.request import cut
 
 CHUNK_ROWS = 2**14
 UNLISTED = -1
+UNREAD = np.empty(0)
 
 
 class Matrix:
@@ -65,7 +66,7 @@ class Matrix:
         kept = slice(None) if self.rows == self.table_rows or chosen.all() else chosen
         lazy = self._plain is not None and not sample.selection.every_row
         values = [
-            np.empty(0) if lazy and not variable.levels else column.read(rows)[kept]
+            UNREAD if lazy and not variable.levels else column.read(rows)[kept]
             for variable, column in zip(model.variables, self.columns, strict=True)
         ]
         labels = sample.labels(rows)[kept]

@@ -93,7 +93,7 @@ class Span:
     parts: tuple[Part, ...]
     columns: range
 
-    @property
+    @cached_property
     def is_factor(self) -> bool:
         """Whether the columns are dummies, of which a row has at most one."""
         return all(part.is_text for part in self.parts)
@@ -198,14 +198,12 @@ class ModelSpec:
 
     def codes(self, values: Values) -> tuple[Integers, ...]:
         codes = []
-        for span in self.spans:
-            if span.is_factor:
-                first, *others = span.parts
-                code = (values[first.variable] - first.picks.start).astype(np.int16, copy=False)
-                for part in others:
-                    place = values[part.variable] - part.picks.start
-                    code = np.where((code < 0) | (place < 0), -1, code * len(part.picks) + place)
-                codes.append(code.astype(np.int16, copy=False))
+        for first, *others in (span.parts for span in self.spans if span.is_factor) if self.factors else ():
+            code = values[first.variable] - first.picks.start
+            for part in others:
+                place = values[part.variable] - part.picks.start
+                code = np.where((code < 0) | (place < 0), -1, code * len(part.picks) + place)
+            codes.append(code.astype(np.int16, copy=False))
         return tuple(codes)
 
     def expand(self, values: Values) -> ModelMatrix:

@@ -27,7 +27,7 @@ def read_reference(
         require_categorical(selection, (column.name for column in sample.features))
         if not sample.rows or not sample.features:
             raise InputError(f"{title} has no complete row. Give it rows with the sites' features.")
-        matrix = Matrix(sample, model or _model_of(sample))
+        matrix = Matrix(sample, model or model_of(sample))
     except InputError as error:
         raise error.revealed() from None
     if matrix.rows < matrix.model.dim:
@@ -38,7 +38,7 @@ def read_reference(
     return matrix.model, np.concatenate([chunk.matrix.dense(np.float32) for chunk in matrix.chunks()])
 
 
-def _model_of(sample: Sample) -> ModelSpec:
+def model_of(sample: Sample) -> ModelSpec:
     described: Described = {
         item.meaning: read_levels(summary)
         if sample.column(item.column).levels
@@ -46,5 +46,5 @@ def _model_of(sample: Sample) -> ModelSpec:
         for item in sample.expressions
         for summary in [summarise(item, sample)]
     }
-    units = {column.name: column.unit for column in sample.features}
+    units = {name: sample.column(name).unit for name in sample.names}
     return pool_model(sample.selection, units, [described], [sample.rows])

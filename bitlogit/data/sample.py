@@ -57,7 +57,8 @@ class Sample:
             role: table.ids[key(name)] if role == "cluster" else self.column(name)
             for role, name in selection.roles.items()
         }
-        self.features = [self.column(name) for name in self._feature_names()]
+        self.names = [self.column(name).name for name in self._feature_names()]  # as the user orders them
+        self.features = [self.column(name) for name in sorted(self.names, key=key)]  # alike at every site
         self.expressions = selection.expressions(column.name for column in self.features)
         self.dropped: dict[str, int] = {}  # by column; a row that lacks two cells counts under both
         self.complete = np.ones(table.rows, bool)

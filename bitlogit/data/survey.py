@@ -9,6 +9,8 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
+import numpy as np
+
 from bitlogit.data import checks
 from bitlogit.data.answers import (
     Contents,
@@ -18,13 +20,16 @@ from bitlogit.data.answers import (
     Outline,
     OutlineQuery,
     TableQuery,
+    levels_checksum,
+    names_checksum,
     read_levels,
     read_location,
 )
+from bitlogit.data.formula import Expression
 from bitlogit.data.labels import choose_positive, distinct_values
 from bitlogit.data.location import Location
 from bitlogit.data.model_spec import ModelSpec, require_dim
-from bitlogit.data.pooling import Described, pool_model
+from bitlogit.data.pooling import Described, Levels, pool_model
 from bitlogit.data.readers.spelling import key, listed, quoted
 from bitlogit.data.selection import Selection
 from bitlogit.data.wire import from_peer, model_state, selection_state
@@ -69,7 +74,11 @@ class Sites:
         return cls(transport, seed, numbers)
 
     def ask(
-        self, query: TableQuery[Any], state: State, parse: Callable[[int, Any], T] = lambda _, answer: answer
+        self,
+        query: TableQuery[Any],
+        state: State,
+        parse: Callable[[int, Any], T] = lambda _, answer: answer,
+        required: bool = True,
     ) -> dict[int, T]:
         """Each site's answer, as `parse` makes it from the site's number and the query's reading."""
 
@@ -79,53 +88,64 @@ class Sites:
 
         spans = {site: range(0) for site in self.numbers if site not in self.transport.lost}
         request = Request("", Budget(Kind.SURVEY), spans, self.seed, {**state, **query.state()}, vet=read)
-        answers = {frame.site: read(frame) for frame in self.transport.ask(request)}
-        if not answers:
+        answers = {frame.site: read(frame) for frame in self.transport.ask(request)} if spans else {}
+        if required and not answers:
             raise BitlogitError("Every site was lost before it had described its table.")
         return answers
+
+    def only(self, numbers: Iterable[int]) -> "Sites":
+        return replace(self, numbers=list(numbers))
+
+
+@dataclass(frozen=True)
+class Reply:
+    """A site's contents, once they have been checked against its outline."""
+
+    contents: Contents
+    described: Described
+    findings: checks.Findings
 
 
 def survey_sites(selection: Selection, sites: Sites, allow_copies: bool = False) -> Survey:
     state, names = selection_state(selection), sites.transport.names
-    everyone = sites.ask(OutlineQuery(), state, lambda _, outline: _vetted(outline, selection))
-    counts = {site: _counts(outline) for site, outline in everyone.items()}
-    require_rows(counts, names, selection)
+    everyone = _outlines(selection, sites, state)
     outlines = {site: outline for site, outline in everyone.items() if outline.rows}
-    _check_options(selection, list(everyone.values()))
-    _check_columns(selection, {names[site]: outline for site, outline in outlines.items()})
+    if not outlines:
+        require_rows({site: _counts(everyone[site], selection) for site in everyone}, names, selection)
+    replies = _contents(selection, sites, state, outlines)
+    first = next(iter(replies))
+    for outline in outlines.values():
+        outline.names = replies[first].contents.names
+    outlines, features = {site: outlines[site] for site in replies}, outlines[first].features
 
-    def parse(site: int, contents: Contents) -> tuple[Contents, Described, checks.Findings]:
-        findings = checks.Findings.from_json(json.loads(contents.findings), len(outlines[site].names))
-        return contents, _described(selection, outlines[site], contents), findings
-
-    answers = replace(sites, numbers=list(outlines)).ask(ContentsQuery(), state, parse)
-    contents, described, findings = zip(*answers.values(), strict=True)
-    outlines = {site: outlines[site] for site in answers}
-    positive = choose_positive(selection.label, [own.values for own in contents], selection.positive)
-    site_names = [names[site] for site in answers]
+    require_categorical(selection, features)
+    values = [reply.contents.values for reply in replies.values()]
+    positive = choose_positive(selection.label, values, selection.positive)
     checks.across(
-        dict(zip(site_names, findings, strict=True)),
-        {names[site]: outline.names for site, outline in outlines.items()},
-        {
-            names[site]: _levels_by_feature(outlines[site], own)
-            for site, own in zip(answers, described, strict=True)
-        },
+        {names[site]: reply.findings for site, reply in replies.items()},
+        {names[site]: features for site in replies},
+        {names[site]: _levels_by_feature(features, reply.described) for site, reply in replies.items()},
         {names[site]: outline.rows for site, outline in outlines.items()},
         selection.as_is,
         allow_copies,
     )
-    first = next(iter(outlines.values()))
-    units = {name: first.units.get(number, "") for number, name in enumerate(first.names)}
-    model = pool_model(selection, units, described, [outline.rows for outline in outlines.values()])
+    units = {name: outlines[first].units.get(place, "") for place, name in enumerate(features)}
+    model = pool_model(
+        selection,
+        {name: units[name] for name in replies[first].contents.names.splitlines()},
+        [reply.described for reply in replies.values()],
+        [outline.rows for outline in outlines.values()],
+    )
 
     state = model_state(selection, model, surveyed=True)
-    for site, own in zip(answers, contents, strict=True):
-        counts[site].digest = own.digest
+    counts = {site: _counts(outline, selection) for site, outline in everyone.items()}
+    for site, reply in replies.items():
+        counts[site].digest = reply.contents.digest
     if any(variable.knots for variable in model.variables):  # a node's floor may keep back more rows now
-        counts |= replace(sites, numbers=list(answers)).ask(CountsQuery(digest=True), state)
+        counts |= sites.only(replies).ask(CountsQuery(digest=True), state)
     remarks = [text for site in everyone for text in _remarks(names[site], everyone[site], selection)]
-    values = distinct_values([value for own in contents for value in own.values])
-    return Survey(selection, model, state, counts, remarks, positive, values)
+    spellings = distinct_values([value for own in values for value in own])
+    return Survey(selection, model, state, counts, remarks, positive, spellings)
 
 
 def count_rows(selection: Selection, model: ModelSpec, sites: Sites) -> Survey:
@@ -184,34 +204,82 @@ def require_categorical(selection: Selection, features: Iterable[str]) -> None:
             )
 
 
-def _vetted(outline: Outline, selection: Selection) -> Outline:
-    if selection.features is not None and list(map(key, outline.names)) != list(map(key, selection.features)):
+def _outlines(selection: Selection, sites: Sites, state: State) -> dict[int, Outline]:
+    """The columns' names are asked of every site only if they are needed to say what is wrong."""
+
+    def checked(query: OutlineQuery) -> dict[int, Outline]:
+        outlines = sites.ask(query, state)
+        try:
+            _check_columns(
+                selection, {sites.transport.names[n]: own for n, own in outlines.items() if own.rows}
+            )
+        except InputError:
+            if query.spell:
+                raise
+            return checked(OutlineQuery(spell=True))
+        return outlines
+
+    outlines = checked(OutlineQuery())
+    for number, name in enumerate(
+        selection.ignore
+    ):  # a misspelt name would give another model without a word
+        if not any(number in outline.ignored for outline in outlines.values()):
+            raise InputError(f"`ignore={quoted(name)}` names no column at any site. Check the spelling.")
+    return outlines
+
+
+def _contents(
+    selection: Selection, sites: Sites, state: State, outlines: Mapping[int, Outline]
+) -> dict[int, Reply]:
+    """One site goes first, so that the others need not repeat the names that it gives."""
+    replies: dict[int, Reply] = {}
+    waiting = list(outlines)
+
+    def parse_first(site: int, contents: Contents) -> Reply:
+        return _reply(selection, outlines[site], contents, contents)
+
+    while not replies:
+        replies = sites.only([waiting.pop(0)]).ask(ContentsQuery(), state, parse_first, required=not waiting)
+    first = next(iter(replies.values())).contents
+    pairs = zip(
+        selection.expressions(sorted(first.names.splitlines(), key=key)), first.summaries, strict=True
+    )
+    known = np.array([checksum for pair in pairs if (checksum := levels_checksum(*pair))], np.uint32)
+
+    def parse(site: int, contents: Contents) -> Reply:
+        return _reply(selection, outlines[site], contents, first)
+
+    return replies | sites.only(waiting).ask(ContentsQuery(known), state, parse, required=False)
+
+
+def _reply(selection: Selection, outline: Outline, contents: Contents, first: Contents) -> Reply:
+    features = sorted(first.names.splitlines(), key=key)
+    own = outline.names if isinstance(outline.names, int) else names_checksum(outline.features)
+    if not own == names_checksum(features) == names_checksum(selection.features or features):
         raise ValueError
-    return outline
+    sizes = dict(zip(map(key, features), outline.levels, strict=True))
+    described: dict[Expression, Levels | Location] = {}
+    for item, new, known in zip(
+        selection.expressions(features), contents.summaries, first.summaries, strict=True
+    ):
+        if size := sizes[key(item.column)]:
+            described[item.meaning] = levels = read_levels(known if new is None else new)
+            if len(levels) != size or item.needs_numbers:
+                raise ValueError
+        else:
+            described[item.meaning] = read_location(new, bool(item.df))
+    return Reply(contents, described, checks.Findings.from_json(json.loads(contents.findings), len(features)))
 
 
-def _counts(outline: Outline) -> Counts:
-    names = outline.names
+def _counts(outline: Outline, selection: Selection) -> Counts:
+    names = [*outline.features, selection.label]
     by_column = {names[n] if isinstance(n, int) else n: rows for n, rows in outline.dropped_by_column.items()}
     return Counts(outline.rows, outline.dropped, by_column, withheld=outline.withheld)
 
 
-def _described(selection: Selection, outline: Outline, contents: Contents) -> Described:
-    sizes = dict(zip(map(key, outline.names), outline.levels, strict=True))
-    described = {}
-    for item, summary in zip(selection.expressions(outline.names), contents.summaries, strict=True):
-        size = sizes[key(item.column)]
-        described[item.meaning] = own = (
-            read_levels(summary) if size else read_location(summary, bool(item.df))
-        )
-        if not isinstance(own, Location) and (len(own) != size or item.needs_numbers):
-            raise ValueError
-    return described
-
-
-def _levels_by_feature(outline: Outline, described: Described) -> list[list[str]]:
+def _levels_by_feature(features: Sequence[str], described: Described) -> list[list[str]]:
     levels = {item.column: list(own) for item, own in described.items() if not isinstance(own, Location)}
-    return [levels.get(key(name), []) for name in outline.names]
+    return [levels.get(key(name), []) for name in features]
 
 
 def _remarks(site: str, outline: Outline, selection: Selection) -> Iterator[str]:
@@ -221,20 +289,12 @@ def _remarks(site: str, outline: Outline, selection: Selection) -> Iterator[str]
         yield f"{site}: the stored index {listed(outline.index)} is left out. Name it in `columns` to fit it."
 
 
-def _check_options(selection: Selection, outlines: list[Outline]) -> None:
-    """A misspelt name would otherwise give another model without a word."""
-    for number, name in enumerate(selection.ignore):
-        if not any(number in outline.ignored for outline in outlines):
-            raise InputError(f"`ignore={quoted(name)}` names no column at any site. Check the spelling.")
-    require_categorical(selection, (name for outline in outlines for name in outline.names))
-
-
 def _check_columns(selection: Selection, outlines: Mapping[str, Outline]) -> None:
     names: dict[str, str] = {}
     kinds: defaultdict[str, dict[str, str]] = defaultdict(dict)  # by column and site
     widths: dict[str, int] = {}
     for site, outline in outlines.items():
-        for number, (name, levels) in enumerate(zip(outline.names, outline.levels, strict=True)):
+        for number, (name, levels) in enumerate(zip(outline.features, outline.levels, strict=True)):
             name, unit = names.setdefault(key(name), name), outline.units.get(number)
             kinds[name][site] = "text" if levels else f"in {unit}" if unit else "numeric"
             widths[name] = max(widths.get(name, 1), levels - 1)

@@ -105,10 +105,7 @@ def parse_selection(state: State) -> Selection:
 
 def parse_model(state: State, sample: Sample) -> ModelSpec:
     """The model spec as a site sees it. A level that came as a tag, and that the site lacks, has no name."""
-    formula = sample.selection.formula
-    expressions = (
-        sample.expressions if formula else sorted(sample.expressions, key=lambda item: key(item.column))
-    )
+    formula, expressions = sample.selection.formula, sample.expressions
     with from_peer("The coordinator's model"):
         settings = decode(model_bytes(state), list[Setting])
         places = [setting.place for setting in settings]

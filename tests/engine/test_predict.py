@@ -12,8 +12,8 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss, roc_auc_score
 
 from bitlogit.engine.coefficients import write_csv
-from bitlogit_cli.commands.show_fit import show
 from bitlogit_cli.main import main
+from bitlogit_cli.showing import show
 from data.support import assert_pooled_fit, by_name, dummies, fit, patients, save, statsmodels_fit, with_cell
 
 A, B = patients(seed=1), patients(seed=2)
@@ -63,7 +63,7 @@ def test_l2_is_the_inverse_of_scikit_learns_c():
 
 def test_names_stay_text_in_a_terminal_and_a_spreadsheet(tmp_path, capsys):
     result = fit(A.rename(columns={"age": "=1+1", "dose": "\x1b[2J[red]", "cost": 'x"); DROP TABLE t; --'}))
-    show(result)
+    show(result, False)
     shown = capsys.readouterr().out
     assert "\x1b" not in shown
     assert "\\x1b[2J[red]" in shown

@@ -1,14 +1,16 @@
 """`bitlogit predict`: a fitted model's probability for each row of a file."""
 
-import json
-import math
 import sys
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 from typing import TextIO
 
+from msgspec import json
+
 from bitlogit.arrays import Floats
+from bitlogit.data.passes import at
 from bitlogit.data.shard import FileShard
+from bitlogit.data.site_names import name_files
 from bitlogit.engine.predict import apply_model, load_result
 from bitlogit.errors import InputError
 from bitlogit.protocol import BLOCK_ROWS, cut
@@ -24,6 +26,9 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--json", action="store_true", help="print the figures, and any unsaved rows, as JSON"
     )
+    parser.add_argument(
+        "--site", help="the rows' site, for a model with that term (default: the file's name)"
+    )
     parser.add_argument("--encoding", default="utf-8", help="the file's text encoding (default: utf-8)")
     parser.add_argument("--decimal", choices=".,", help="the decimal mark, if the file doesn't show it")
 
@@ -32,7 +37,8 @@ def execute(arguments: Namespace) -> int:
     if arguments.out and arguments.out.exists():
         raise InputError(f"{arguments.out} already exists. Remove it, or choose another --out.")
     result = load_result(arguments.result)
-    predictions = apply_model(result, FileShard(arguments.file, arguments.encoding), arguments.decimal)
+    (site,) = [arguments.site] if arguments.site else name_files([arguments.file])
+    predictions = apply_model(result, FileShard(arguments.file, arguments.encoding, site), arguments.decimal)
     probabilities, quality = predictions.probabilities, predictions.quality()
     figures = {
         "rows": len(probabilities),
@@ -45,8 +51,8 @@ def execute(arguments: Namespace) -> int:
     elif not arguments.json:
         _write(probabilities, sys.stdout)
     if arguments.json:
-        rows = {} if arguments.out else {"probabilities": _or_none(probabilities)}
-        print(json.dumps(figures | rows))
+        rows = {} if arguments.out else {"probabilities": probabilities.tolist()}
+        print(json.encode(figures | rows).decode())  # NaN becomes null
     log(f"Predicted {figures['rows']:,} rows, of which {figures['incomplete']:,} lack a feature.")
     if quality["labelled_rows"]:
         auc = "undefined for one class" if quality["auc"] is None else f"{quality['auc']:.5f}"
@@ -59,13 +65,10 @@ def execute(arguments: Namespace) -> int:
     return 0
 
 
-def _or_none(probabilities: Floats) -> list[float | None]:
-    return [None if math.isnan(value) else value for value in probabilities.tolist()]
-
-
 def _write(probabilities: Floats, file: TextIO) -> None:
     """The row number keeps an empty probability from being a blank line, which readers skip."""
     file.write("row,probability\n")
     for rows in cut(range(len(probabilities)), BLOCK_ROWS):
-        values = zip(rows, _or_none(probabilities[rows.start : rows.stop]), strict=True)
-        file.write("".join(f"{row + 1},{'' if value is None else value}\n" for row, value in values))
+        pairs = zip(range(rows.start + 1, rows.stop + 1), probabilities[at(rows)].tolist(), strict=True)
+        # msgspec writes floats several times as fast as Python does, and as exactly.
+        file.write(json.encode(list(pairs)).decode()[2:-2].replace("],[", "\n").replace("null", "") + "\n")
