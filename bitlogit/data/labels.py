@@ -24,6 +24,14 @@ def is_positive(value: str, positive: str | None) -> bool:
     return TRUTH.get(own, False) if positive is None else own == label_key(positive)
 
 
+def places_among(cells: Iterable[str], values: Sequence[str]) -> list[int]:
+    """Each cell's place among values that a person has listed, or −1. 2.0 is 2, and true is also 1."""
+    places = {label_key(value): place for place, value in enumerate(values)}
+    places = {"true": places.get("1", -1), "false": places.get("0", -1)} | places
+    exact = {value: place for place, value in enumerate(values)}
+    return [exact.get(cell, places.get(label_key(cell), -1)) for cell in cells]
+
+
 def distinct_values(values: Sequence[str]) -> list[str]:
     """The first spelling of each value."""
     return sorted({label_key(value): value for value in reversed(values)}.values())

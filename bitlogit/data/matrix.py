@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bitlogit.arrays import Floats, Integers
+from bitlogit.data.labels import places_among
 from bitlogit.data.location import FARTHEST
 from bitlogit.data.model_spec import ModelSpec, Variable
 from bitlogit.data.passes import Cells, Derived, Mask, Readable, at, rows_where
@@ -109,6 +110,8 @@ class Matrix:
             if not column.levels:  # it is empty
                 return Derived(column.name, variable.levels, lambda rows: np.full(len(rows), UNLISTED))
             places = level_places(variable, column)
+            if self.sample.selection.every_row:  # as a device would read the cell
+                places = np.array([*places_among(column.levels, variable.levels), UNLISTED], np.int16)
             return Derived(column.name, variable.levels, lambda rows: places[column.read(rows)])
         if column.levels:  # a table's type may call digits categories, where the model's rows had numbers
             numbers = np.array([*(parse_number(text, None) for text in column.levels), np.nan], np.float64)

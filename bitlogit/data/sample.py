@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from bitlogit.arrays import Floats
 from bitlogit.data import checks
 from bitlogit.data.formula import Expression
-from bitlogit.data.labels import distinct_values, is_positive, label_key
+from bitlogit.data.labels import distinct_values, is_positive, places_among
 from bitlogit.data.passes import (
     Cells,
     Derived,
@@ -163,12 +163,10 @@ class Sample:
     def _classes(self) -> Floats:
         """By the label's code, and last for a missing one."""
         assert self.label is not None
-        known, positive = set(map(label_key, self.selection.classes)), self.selection.positive
-        classes = [
-            np.nan if known and label_key(value) not in known else is_positive(value, positive)
-            for value in self.label.levels
-        ]
-        return np.array([*classes, np.nan], np.float32)
+        values, selection = self.label.levels, self.selection
+        if selection.classes:
+            return np.array([0, 1, np.nan], np.float32)[[*places_among(values, selection.classes), -1]]
+        return np.array([*(is_positive(value, selection.positive) for value in values), np.nan], np.float32)
 
     def _feature_names(self) -> list[str]:
         selection = self.selection

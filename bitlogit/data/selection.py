@@ -9,7 +9,7 @@ from bitlogit.data.formula import Expression, Formula, parse_formula
 from bitlogit.data.labels import label_key
 from bitlogit.data.model_spec import ModelSpec, Variable
 from bitlogit.data.readers.reading import Reading
-from bitlogit.data.readers.spelling import key, quoted
+from bitlogit.data.readers.spelling import MISSING, key, quoted
 from bitlogit.data.spec import TableSpec
 from bitlogit.errors import InputError
 
@@ -101,7 +101,11 @@ class Selection(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=T
         features = _distinct(variable.column for variable in model.variables)
         levels = (*self.classes, *(level for variable in model.variables for level in variable.levels))
         known = _distinct(levels) if every_row else ()
-        return replace(self, features=features, ignore=(), text=text, known_levels=known, every_row=every_row)
+        literal = (item.column for item in model.variables if MISSING.intersection(map(key, item.levels)))
+        chosen = replace(
+            self, features=features, ignore=(), text=text, as_is=_distinct([*self.as_is, *literal])
+        )
+        return replace(chosen, known_levels=known, every_row=every_row)
 
     def unlabelled(self) -> "Selection":
         """For rows that are only to be laid out, such as those to predict."""
