@@ -19,15 +19,7 @@ class SiteFile:
 
     def read_ahead(self, spec: TableSpec) -> None:
         """Begin to read as a run with this spec will ask, and meanwhile let the node join."""
-        from bitlogit.data.readers.source import Reading
-
-        def read() -> None:
-            with suppress(Exception):  # the run meets the same fault, and reports it
-                self._version = self._shard.fingerprint()
-                if spec.reference is None:
-                    self._shard.table(Reading(spec))
-
-        self._reading = Thread(target=read, daemon=True)
+        self._reading = Thread(target=self._read, args=(spec,), daemon=True)
         self._reading.start()
 
     def refresh(self) -> bool:
@@ -49,6 +41,14 @@ class SiteFile:
                 "Put the earlier file back, or start a new run with another `out`."
             )
         return self._shard, self._version
+
+    def _read(self, spec: TableSpec) -> None:
+        from bitlogit.data.readers.source import Reading
+
+        with suppress(Exception):  # the run meets the same fault, and reports it
+            self._version = self._shard.fingerprint()
+            if spec.reference is None:
+                self._shard.table(Reading(spec))
 
     def _stat(self) -> object:
         with suppress(OSError):

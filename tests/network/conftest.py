@@ -20,8 +20,8 @@ def sites(tmp_path):
 def bitlogit(tmp_path):
     """Runs a command to its end, in the test's folder."""
 
-    def run(*arguments):
+    def run(*arguments, cwd=tmp_path, **options):
         command = [*BITLOGIT, *map(str, arguments)]
-        return subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=TIMEOUT)
+        return subprocess.run(command, cwd=cwd, capture_output=True, text=True, timeout=TIMEOUT, **options)
 
     return run

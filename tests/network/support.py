@@ -1,14 +1,17 @@
 """What the network tests share: waiting, a coordinator in a thread, and a peer that says what it is told."""
 
+import json
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 
 from bitlogit import randomness
 from bitlogit.data.designs import Design
 from bitlogit.data.synthetic import Experiment
 from bitlogit.engine.job import Job
 from bitlogit.errors import BitlogitError
+from bitlogit.journal.log import RecordFile
+from bitlogit.journal.verify import file_digest
 from bitlogit.schemes.options import Options
 from bitlogit_coordinator.coordinator import Coordinator
 from bitlogit_coordinator.folder import open_journal
@@ -18,6 +21,7 @@ from bitlogit_coordinator.live import WaitLimits
 from bitlogit_coordinator.settings import Settings
 from bitlogit_node.node import Node, NodeSettings
 from bitlogit_proto import exchange_pb2 as wire
+from bitlogit_proto import journal_pb2 as stored
 from bitlogit_proto.messages import VERSION, decode_request
 from bitlogit_proto.state import StateReader
 
@@ -79,3 +83,26 @@ def hello(**changes):
 def send(connection, message):
     connection.await_room()
     connection.send(message if isinstance(message, bytes) else message.SerializeToString())
+
+
+def forge(folder, change):
+    """Rewrite the journal with a sound chain, as someone would who knows the format."""
+    path = folder / "journal"
+    with closing(RecordFile(path, writable=False)) as file:
+        records = [stored.Record.FromString(body) for _, body in file.scan()]
+    path.unlink()
+    with closing(RecordFile(path, writable=True)) as file:
+        for record in records:
+            change(record)
+            file.append(record.SerializeToString())
+
+
+def reseal(folder, result):
+    """Put another result in the folder, and its digest in the journal."""
+    (folder / "result.json").write_text(json.dumps(result))
+
+    def seal(record):
+        if record.HasField("end"):
+            record.end.files["result.json"] = file_digest(folder / "result.json")
+
+    forge(folder, seal)

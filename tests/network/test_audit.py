@@ -1,35 +1,26 @@
 import json
+import os
 import shutil
-from contextlib import closing
 
 import numpy as np
 import pytest
+from numpy._core._multiarray_umath import __cpu_features__ as CPU_FEATURES
 
+from bitlogit.arrays import sigmoid
+from bitlogit.data.spec import TableSpec
+from bitlogit.engine.job import Job
 from bitlogit.errors import BitlogitError
-from bitlogit.journal.log import RecordFile
+from bitlogit.journal.log import Damaged
 from bitlogit.journal.rounding import agree
-from bitlogit.journal.verify import file_digest
+from bitlogit.schemes.options import Options
 from bitlogit_coordinator.audit import audit
-from bitlogit_proto import journal_pb2 as stored
-from network.support import experiment, last_line, run_node, serving
+from network.support import experiment, forge, last_line, reseal, run_node, serving
 
 
 def finish(folder, job):
     with serving(folder, job) as (_, future):
         run_node(folder)
         return future.result()
-
-
-def forge(folder, change):
-    """Rewrite the journal with a sound chain, as someone would who knows the format."""
-    path = folder / "journal"
-    with closing(RecordFile(path, writable=False)) as file:
-        records = [stored.Record.FromString(body) for _, body in file.scan()]
-    path.unlink()
-    with closing(RecordFile(path, writable=True)) as file:
-        for record in records:
-            change(record)
-            file.append(record.SerializeToString())
 
 
 def test_the_journal_alone_gives_the_result(tmp_path):
@@ -70,15 +61,87 @@ def test_forged_frames_fail_the_recomputation(tmp_path, scheme, cause):
 def test_a_forged_bit_count_fails_the_recount(tmp_path):
     result = finish(tmp_path, experiment())
     result["uplink"]["message_bits"] -= 1
-    (tmp_path / "result.json").write_text(json.dumps(result))
-
-    def reseal(record):
-        if record.HasField("end"):
-            record.end.files["result.json"] = file_digest(tmp_path / "result.json")
-
-    forge(tmp_path, reseal)
+    reseal(tmp_path, result)
     with pytest.raises(BitlogitError, match="gives messages, bits and bytes as"):
         audit(tmp_path)
+
+
+def numbers(value):
+    """Each container that holds a number, with that number's key."""
+    for key, part in value.items() if isinstance(value, dict) else enumerate(value):
+        if isinstance(part, dict | list):
+            yield from numbers(part)
+        elif type(part) in (int, float):
+            yield value, key
+
+
+@pytest.fixture
+def fitted(tmp_path, sites):
+    with serving(tmp_path, Job(Options("pooled"), TableSpec("y", columns=("x0",)))) as (_, future):
+        run_node(tmp_path, file=sites[0])
+        future.result()
+    return json.loads((tmp_path / "result.json").read_text())
+
+
+def test_every_number_of_a_resealed_result_is_checked(tmp_path, fitted):
+    places = list(numbers(fitted))
+    assert {"p", "ci_low", "odds_ratio_high", "step"} <= {key for _, key in places}
+    for holder, key in places:
+        honest = holder[key]
+        holder[key] = honest + 1 if isinstance(honest, int) else honest * 1.001 or 1e-9
+        reseal(tmp_path, fitted)
+        with pytest.raises(Damaged, match=r"result\.json"):
+            audit(tmp_path)
+        holder[key] = honest
+    reseal(tmp_path, fitted)
+    assert not audit(tmp_path).obstacle
+
+
+def test_on_another_platform_a_difference_counts_only_if_no_rounding_explains_it(tmp_path, fitted):
+    def move(record):
+        if record.platform:
+            record.platform = "elsewhere"
+
+    forge(tmp_path, move)
+    slope = fitted["coefficients"][1]
+    slope["estimate"] += 1e-4 * slope["std_error"]
+    reseal(tmp_path, fitted)
+    assert not audit(tmp_path).obstacle
+    slope["estimate"] += 0.03 * slope["std_error"]
+    reseal(tmp_path, fitted)
+    assert "rounds otherwise" in audit(tmp_path).obstacle
+    slope["p"] = 0.5
+    reseal(tmp_path, fitted)
+    with pytest.raises(Damaged, match=r"coefficients\[1\]\.p"):
+        audit(tmp_path)
+
+
+def test_another_revision_is_verified_but_not_recomputed(tmp_path, monkeypatch):
+    result = finish(tmp_path, experiment())
+    monkeypatch.setattr("bitlogit_coordinator.settings.revision", lambda scheme, files: f"{scheme} 99")
+    found = audit(tmp_path)
+    assert "not grouped 99" in found.obstacle
+    assert found.ledger.total().message_bits == result["uplink"]["message_bits"] == 3003
+
+
+@pytest.mark.skipif(not CPU_FEATURES.get("AVX2"), reason="needs two of OpenBLAS's kernels")
+def test_a_fit_under_other_kernels_is_audited_and_resumed(tmp_path, bitlogit):
+    generator = np.random.default_rng(0)
+    for name in ("site", "public"):
+        years = generator.integers(1990, 2024, 4000)
+        labels = generator.random(4000) < sigmoid(0.05 * (years - 2007) - 0.003 * (years - 2007) ** 2)
+        rows = np.column_stack([years, years**2, labels])
+        np.savetxt(tmp_path / f"{name}.csv", rows, "%d", ",", header="year,year2,y", comments="")
+    fit = ["fit", "site.csv", "--label", "y", "--bits", "32", "--reference", "public.csv", "--out", "out"]
+    first, second = (
+        {"env": os.environ | {"OPENBLAS_CORETYPE": kernels}}
+        for kernels in ("Haswell", "SkylakeX" if CPU_FEATURES.get("AVX512_SKX") else "Sandybridge")
+    )
+    assert "--max-uplink" in bitlogit(*fit, "--max-uplink", 9000, **first).stderr
+    resumed = bitlogit(*fit, **second)
+    assert resumed.returncode in (0, 3) and "Resuming" in resumed.stderr, resumed.stderr
+    audited = bitlogit("audit", "out", **first)
+    assert audited.returncode == 0 and "Recomputed" in audited.stderr, audited.stderr
 
 
 def test_rounding_is_tolerated_and_no_more():

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shutil
 import signal
 import socket
 
@@ -41,6 +42,10 @@ SMALL = ("run", "--dim", 3, "--rows", 3000, "--workers", 2, "--out", "out")
         ("coordinator --workers 2 --label y --dim 5", "--dim is for synthetic rows"),
         ("coordinator --workers 2 --ignore x", "--ignore is for files"),
         ("coordinator --workers 2 --out site0.csv", "not a folder"),
+        ("coordinator --sites a,A --label y", "differ in more than case"),
+        ("serve --sites a,../b --out study", "can't name a site"),
+        ("coordinator --devices 10 --label y --bits 8", "needs --schema"),
+        ("node site0.csv --invite later --policy absent.toml", "policy absent.toml can't be read"),
         ("node --invite site0.csv", "not an invite"),
         ("audit .", "no journal"),
     ],
@@ -91,6 +96,9 @@ def test_an_old_result_doesnt_pass_for_that_of_a_changed_file(bitlogit, sites, t
     sites[1].write_text(sites[1].read_text() + "0,0,0,1\n")
     command = bitlogit(*fit)
     assert command.returncode == 2 and "site1.csv has changed" in last_line(command.stderr)
+    shutil.rmtree(tmp_path / "out/nodes")
+    command = bitlogit(*fit)
+    assert command.returncode == 2 and "no longer shows" in last_line(command.stderr) and not command.stdout
 
 
 def test_a_run_that_doesnt_converge_is_written_and_exits_3(bitlogit, tmp_path):

@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
-from cryptography.hazmat.primitives.asymmetric import ec
+from cryptography.hazmat.primitives.asymmetric import ec, ed25519, rsa
 
 from bitlogit.errors import BitlogitError, InputError
 from bitlogit.journal.invite import Address, Invite
@@ -19,9 +19,9 @@ from network.support import experiment, run_node, serving
 PEM = serialization.Encoding.PEM
 
 
-def issue(folder, days=1):
+def issue(folder, days=1, key=None):
     """The paths of a certificate that a separate authority signed, and of its key."""
-    authority, key = (ec.generate_private_key(ec.SECP256R1()) for _ in range(2))
+    authority, key = ec.generate_private_key(ec.SECP256R1()), key or ec.generate_private_key(ec.SECP256R1())
     issuer, subject = (x509.Name.from_rfc4514_string(f"CN={name}") for name in ("authority", "hub"))
     now = datetime.now(UTC)
     certificate = (
@@ -69,12 +69,20 @@ def test_beyond_loopback_there_is_tls_with_a_pinned_certificate(tmp_path):
         health.check([tmp_path / "invite"])
 
 
-def test_a_users_own_certificate(tmp_path):
-    hosting = Hosting(credentials=load_credentials(*issue(tmp_path)))
+@pytest.mark.parametrize("curve", [ec.SECP256R1(), ec.SECP384R1(), None])
+def test_a_users_own_certificate(tmp_path, curve):
+    key = ec.generate_private_key(curve) if curve else rsa.generate_private_key(65537, 2048)
+    hosting = Hosting(credentials=load_credentials(*issue(tmp_path, key=key)))
     with serving(tmp_path, experiment(), hosting=hosting) as (coordinator, future):
         assert coordinator.invites[0].certificate == (tmp_path / "hub.crt").read_text()
         run_node(tmp_path, deadline=2)
         assert future.result()["converged"]
+
+
+def test_a_key_with_which_no_node_could_connect_is_refused(tmp_path):
+    for key in (ed25519.Ed25519PrivateKey.generate(), ec.generate_private_key(ec.SECP521R1())):
+        with pytest.raises(InputError, match="P-256"):
+            load_credentials(*issue(tmp_path, key=key))
 
 
 def test_a_bad_certificate_is_named(tmp_path):
