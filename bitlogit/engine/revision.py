@@ -1,8 +1,7 @@
 """Which code a run's frames are meant for. Recomputing, resuming and answering all need the same."""
 
+from bitlogit.data.spec import REVISION
 from bitlogit.schemes import load_scheme
-
-REVISION = 2
 
 
 def revision(scheme: str, files: bool) -> str:

@@ -17,7 +17,7 @@ from multiprocessing.connection import Connection, wait
 from multiprocessing.process import BaseProcess
 from pathlib import Path
 from threading import Lock, Thread
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 from bitlogit.data.spec import TableSpec
 from bitlogit.engine.job import Job
@@ -27,6 +27,9 @@ from bitlogit_coordinator.settings import Settings
 from bitlogit_node.account import Account
 from bitlogit_node.limits import Limits
 from bitlogit_node.node import Node, NodeSettings
+
+if TYPE_CHECKING:
+    from bitlogit.data.selection import Selection
 
 RUNS = Path("runs")
 RESTARTS_EACH = 3
@@ -38,6 +41,7 @@ def launch(arguments: Namespace, job: Job, files: Mapping[str, Path], limits: Li
     """Do a run with a local node for each named file or, with none, for each synthetic shard."""
     sites: Sequence[tuple[str, Path | None]] = list(files.items()) or [("", None)] * arguments.workers
     settings = Settings.of(job, len(sites), tuple(sorted(files)))
+    selection = _selection(job)
     folder = arguments.out or fresh_folder(RUNS)
     encoding = getattr(arguments, "encoding", None)
     if limits.min_cell is None:
@@ -47,15 +51,24 @@ def launch(arguments: Namespace, job: Job, files: Mapping[str, Path], limits: Li
         NodeSettings(folder / INVITE, folder / "nodes", name, file, encoding, limits, math.inf, local=True)
         for name, file in sites
     ]
-    with LocalNodes(wanted, job) as nodes:
+    with LocalNodes(wanted, selection) as nodes:
         from bitlogit_cli.running import run_in_folder
 
         return run_in_folder(arguments, settings, folder, nodes=nodes)
 
 
+def _selection(job: Job) -> "Selection | None":
+    if not isinstance(job.data, TableSpec) or job.kind != "fit" or job.data.reference:
+        return None
+    from bitlogit.data.selection import select
+
+    return select(job.data)
+
+
 class LocalNodes:
-    def __init__(self, wanted: list[NodeSettings], job: Job) -> None:
-        self._wanted, self._spec = wanted, job.data if isinstance(job.data, TableSpec) else None
+    def __init__(self, wanted: list[NodeSettings], selection: "Selection | None") -> None:
+        """With a `selection`, each node reads those columns while the coordinator starts."""
+        self._wanted, self._selection = wanted, selection
         self._processes: dict[BaseProcess, NodeSettings] = {}
         self._lock, self._stopping = Lock(), False
         # Nothing is ever written to the first two pipes: the nodes wait for them to close.
@@ -103,7 +116,7 @@ class LocalNodes:
             multiprocessing.get_context("fork") if method == "fork" else multiprocessing.get_context("spawn")
         )
         pipes = (self._gate, self._lifeline, self._errors_end)
-        process = context.Process(target=_serve, args=(settings, self._spec, *pipes, inherited))
+        process = context.Process(target=_serve, args=(settings, self._selection, *pipes, inherited))
         process.start()
         self._processes[process] = settings
 
@@ -135,7 +148,7 @@ class LocalNodes:
 
 def _serve(
     settings: NodeSettings,
-    spec: TableSpec | None,
+    selection: "Selection | None",
     gate: Connection,
     lifeline: Connection,
     errors: Connection,
@@ -149,8 +162,8 @@ def _serve(
     Thread(target=_end_with, args=(lifeline,), daemon=True).start()
     try:
         file = settings.open_file(None)
-        if file and spec:
-            file.read_ahead(spec)
+        if file and selection:
+            file.read_ahead(selection)
         gate.poll(None)
         Node(settings, lambda line: None, file).run()
     except (BitlogitError, OSError) as error:

@@ -4,18 +4,18 @@ import json
 from argparse import Namespace
 from collections.abc import Callable
 from contextlib import suppress
-from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from bitlogit.engine.job import Job
-from bitlogit.engine.result import Progress, Result, result_json
+from bitlogit.engine.result import Progress, Result
 from bitlogit.errors import BitlogitError
 from bitlogit.journal.log import note
 from bitlogit.journal.verify import file_digest
 from bitlogit_cli import terminal
 from bitlogit_cli.flags import as_flags
 from bitlogit_cli.launcher import RUNS, LocalNodes
+from bitlogit_cli.showing import show
 from bitlogit_coordinator.coordinator import Coordinator
 from bitlogit_coordinator.folder import INVITE, INVITES, LOG, RESULT, fresh_folder, open_journal
 from bitlogit_coordinator.hosting import Hosting
@@ -25,8 +25,6 @@ from bitlogit_coordinator.settings import Settings
 
 if TYPE_CHECKING:
     from bitlogit_coordinator.fleet.coordinator import FleetCoordinator
-
-NOT_CONVERGED = 3
 
 
 def run_in_folder(
@@ -62,7 +60,7 @@ def run_in_folder(
 
                 result = coordinator.run(waiting, observe, as_flags)
             log(f"Wrote {folder / RESULT}. The journal's digest is {journal.file.digest.hex()}.")
-    return _show(result, settings.job, arguments.json)
+    return show(result, arguments.json)
 
 
 def run_in_study(arguments: Namespace, job: Job) -> int:
@@ -82,7 +80,7 @@ def run_in_study(arguments: Namespace, job: Job) -> int:
                 with suppress(OSError):  # it is empty if the job came to nothing
                     folder.rmdir()
     terminal.log(f"Wrote {folder / RESULT}.")
-    return _show(result, job, arguments.json)
+    return show(result, arguments.json)
 
 
 def describe(step: Progress) -> str:
@@ -120,9 +118,9 @@ def _coordinator(
     return coordinator
 
 
-def _logger(folder: Path, show: Callable[[str], None]) -> Callable[[str], None]:
+def _logger(folder: Path, display: Callable[[str], None]) -> Callable[[str], None]:
     def log(line: str) -> None:
-        show(line)
+        display(line)
         note(folder / LOG, as_flags(line))
 
     return log
@@ -145,14 +143,3 @@ def _how_to_join(settings: Settings, folder: Path, hosting: Hosting) -> str:
         return f"Start devices with `bitlogit devices FILE --invite {place}`."
     invite = place / "NAME" if hosting.by_name else place
     return f"Start each with `bitlogit node{' FILE' * (not settings.job.data.design)} --invite {invite}`."
-
-
-def _show(result: Result, job: Job, as_json: bool) -> int:
-    if as_json:
-        for line in [*result["warnings"], *filter(None, [result.get("reason")])]:
-            terminal.log(f"Warning: {line}")
-        print(result_json(result))
-    else:
-        fitted = "show_experiment" if job.data.design else "show_fit"
-        import_module(f"bitlogit_cli.commands.{fitted if job.kind == 'fit' else job.kind}").show(result)
-    return 0 if result.get("converged", True) else NOT_CONVERGED

@@ -17,7 +17,7 @@ from bitlogit_coordinator.journal import FILE_NAME, Journal, platform
 from bitlogit_coordinator.replay import Replay, RoundsOtherwise
 from bitlogit_coordinator.settings import Settings
 
-SAME_PLATFORM = 1e-6
+SAME_PLATFORM = 1e-9
 """The tolerance where only the place of an array in memory can change a sum."""
 BEYOND_ROUNDING = 0.1
 """No machine's rounding moves the coefficients of a settled fit by this share of their standard errors."""

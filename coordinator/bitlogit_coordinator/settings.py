@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -37,7 +37,7 @@ class Settings:
         return revision(self.job.options.scheme, files=not self.job.data.design)
 
     def to_json(self) -> str:
-        return json.dumps(asdict(self))
+        return json.dumps(self._stored())
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> "Settings":
@@ -48,7 +48,7 @@ class Settings:
         """Such as "bits is 8, not 4", where 8 is this one's value."""
         if type(self.job.data) is not type(other.job.data):
             return [f"its rows are {'synthetic' if self.job.data.design else 'in files'}"]
-        ours, theirs = (dict(_leaves((), asdict(settings))) for settings in (self, other))
+        ours, theirs = (dict(_leaves((), settings._stored())) for settings in (self, other))
         found = (
             f"{path[-2 if path[-1] == 'name' else -1].replace('_', ' ')} is {ours.get(path)!r}, "
             f"not {theirs.get(path)!r}"
@@ -56,6 +56,9 @@ class Settings:
             if ours.get(path) != theirs.get(path)
         )
         return list(dict.fromkeys(found))
+
+    def _stored(self) -> dict[str, Any]:
+        return vars(self) | {"job": self.job.to_json()}
 
 
 def _leaves(path: tuple[str, ...], value: Any) -> Iterator[tuple[tuple[str, ...], Any]]:

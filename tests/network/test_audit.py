@@ -88,7 +88,7 @@ def test_every_number_of_a_resealed_result_is_checked(tmp_path, fitted):
     assert {"p", "ci_low", "odds_ratio_high", "step"} <= {key for _, key in places}
     for holder, key in places:
         honest = holder[key]
-        holder[key] = honest + 1 if isinstance(honest, int) else honest * 1.001 or 1e-9
+        holder[key] = honest + 1 if isinstance(honest, int) else honest + 1e-3 * honest + 1e-6
         reseal(tmp_path, fitted)
         with pytest.raises(Damaged, match=r"result\.json"):
             audit(tmp_path)

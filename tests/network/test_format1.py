@@ -38,7 +38,9 @@ def test_a_finished_run_is_verified_and_loads(run, capsys):
     shown = capsys.readouterr()
     assert "Verified" in shown.err and "Not recomputed" in shown.err and "0.1.0" in shown.err
     assert f"{result['uplink']['message_bits']:,}" in shown.out.splitlines()[-2]
-    assert bitlogit.load(run).coef.size >= len(result["coefficients"]) - 1
+    assert [row.estimate for row in bitlogit.load(run).coefficients.values()] == [
+        row["estimate"] for row in result["coefficients"]
+    ]
 
 
 @pytest.mark.parametrize("run", ["grouped", "fit-score"])
@@ -55,7 +57,7 @@ def test_a_fit_predicts(run, capsys):
 
 @pytest.mark.parametrize("run", FINISHED)
 def test_a_changed_byte_fails_the_audit(run):
-    for name in audit(Path(run)).checked + ["journal"]:
+    for name in [*audit(Path(run)).checked, "journal"]:
         path = Path(run, name)
         content = path.read_bytes()
         for place in range(0, len(content), len(content) // 5):
@@ -102,10 +104,10 @@ def test_an_unfinished_run_says_how_to_go_on_and_loses_nothing(command, bitlogit
 
 
 def test_a_finished_fit_gives_its_result_again(bitlogit):
-    ended = bitlogit(
-        *["fit", "north.csv", "south.csv", "--label", "y", "--out", "fit-pooled", "--json"], cwd=Path.cwd()
+    fit = ("fit", "north.csv", "south.csv", "--label", "y", "--out", "fit-pooled", "--json")
+    assert json.loads(bitlogit(*fit, cwd=Path.cwd()).stdout) == json.loads(
+        Path("fit-pooled/result.json").read_text()
     )
-    assert json.loads(ended.stdout) == json.loads(Path("fit-pooled/result.json").read_text())
 
 
 def test_an_invite_and_a_nodes_account_open():

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import pytest
 
+from bitlogit.data.selection import select
 from bitlogit.data.spec import TableSpec
 from bitlogit.engine.job import Job
 from bitlogit.errors import BitlogitError, InputError, ProtocolError
@@ -113,7 +114,7 @@ def test_a_node_that_is_still_reading_has_joined(tmp_path, sites, monkeypatch):
             seen.append("joined")
 
         monkeypatch.setattr(file, "_read", read_slowly)
-        file.read_ahead(FIT.data)
+        file.read_ahead(select(FIT.data))
         Node(NodeSettings(tmp_path / "invite", tmp_path / "state", file=sites[0]), print, file).run()
         assert future.result()["converged"] and seen
 

@@ -71,11 +71,11 @@ def test_jobs_follow_one_another_and_a_bad_one_leaves_the_study_running(study, s
     study.node("A"), study.node("B")
     steps = []
     whole = study.ask(job(), observer=steps.append, out=tmp_path / "copy")
-    assert estimates(whole) == pytest.approx(estimates(bitlogit.fit(sites, label="y").to_dict()), abs=1e-3)
+    assert estimates(whole) == pytest.approx(estimates(bitlogit.fit(sites, label="y")), abs=1e-3)
     assert steps and [site["name"] for site in whole["sites"]] == ["A", "B"]
-    with pytest.raises(InputError, match="A: .*nowhere"):
+    with pytest.raises(InputError, match=r"A: .*nowhere"):
         study.ask(job(columns=("nowhere",)))
-    with pytest.raises(InputError, match="A: .*sums only"):
+    with pytest.raises(InputError, match=r"A: .*sums only"):
         study.ask(job(bits=8))
     assert len(study.ask(job(columns=("x1",)))["coefficients"]) == 2
     for folder in (tmp_path / "copy", study.folder / "jobs/0001", study.folder / "jobs/0004"):
