@@ -1,0 +1,1 @@
+"""A run whose rows are on devices, one each. To the estimator, the fleet is a single site."""
