@@ -3,23 +3,21 @@
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, Protocol, runtime_checkable
+from typing import Any, Protocol
 
-import numpy as np
 from numpy.typing import ArrayLike
 
-from bitlogit.data.shard import FileShard, MemoryShard, TableShard
+from bitlogit.data.readers.files import TableFile
+from bitlogit.data.readers.memory import TableInMemory, is_frame
+from bitlogit.data.readers.tables import Tabular
+from bitlogit.data.shard import TableShard
 from bitlogit.data.site_names import name_files
 from bitlogit.errors import InputError
 from bitlogit.protocol.limits import MAX_NODES, require_range
 
-TRANSPOSE_ROWS = 512
-"""Rows that stay in cache while they are turned into columns."""
 
-
-@runtime_checkable
 class DataFrame(Protocol):
-    """What is used of a data frame, so that no library of them is imported."""
+    """One of pandas, Polars or PyArrow."""
 
     @property
     def columns(self) -> Iterable[Any]: ...
@@ -39,26 +37,13 @@ def open_sites(sites: Sequence[Site] | Mapping[str, Site], label: str) -> dict[s
     return {str(name): _open_site(str(name), site, label) for name, site in _name(sites).items()}
 
 
-def open_table(table: str | os.PathLike[str] | Features) -> TableShard:
-    return FileShard(table) if isinstance(table, str | os.PathLike) else MemoryShard(named_columns(table))
+def open_table(table: str | os.PathLike[str] | Features, name: str = "") -> TableShard:
+    """`name` fills the column `site`."""
+    return TableShard(tabular(table), name)
 
 
-def named_columns(features: Features) -> dict[str, Any]:
-    """A matrix's columns are named x1, x2 and so on."""
-    if isinstance(features, DataFrame | Mapping):
-        names = list(features.columns if isinstance(features, DataFrame) else features)
-        if len(set(map(str, names))) < len(names):
-            raise InputError("Two columns have one name. Rename or drop one of them.")
-        return {str(name): features[name] for name in names}
-    matrix = np.asarray(features)
-    if matrix.ndim != 2:
-        raise InputError(f"The features have shape {matrix.shape}, but must be (rows, columns).")
-    columns = matrix.T
-    if not columns.flags.c_contiguous:  # read column by column, it would cross all of memory for each
-        columns = np.empty(columns.shape, matrix.dtype)
-        for start in range(0, len(matrix), TRANSPOSE_ROWS):
-            columns[:, start : start + TRANSPOSE_ROWS] = matrix[start : start + TRANSPOSE_ROWS].T
-    return {f"x{number}": column for number, column in enumerate(columns, 1)}
+def tabular(table: str | os.PathLike[str] | Features) -> Tabular:
+    return TableFile(table) if isinstance(table, str | os.PathLike) else TableInMemory(table)
 
 
 def _name(sites: Sequence[Site] | Mapping[str, Site]) -> Mapping[str, Site]:
@@ -73,13 +58,10 @@ def _name(sites: Sequence[Site] | Mapping[str, Site]) -> Mapping[str, Site]:
 
 def _open_site(name: str, site: Site, label: str) -> TableShard:
     try:
-        if isinstance(site, str | os.PathLike | DataFrame | Mapping):
-            return open_table(site)
-        if not isinstance(site, tuple) or len(site) != 2:
+        if isinstance(site, tuple) and len(site) == 2:
+            return TableShard(TableInMemory(site[0], {label: site[1]}), name)
+        if not isinstance(site, str | os.PathLike) and not is_frame(site):
             raise InputError("A site must be a path, a data frame, a dict of columns or (features, labels).")
-        columns = named_columns(site[0])
-        if label in columns:
-            raise InputError(f"The features have a column {label!r}. Drop it, or pass another label.")
-        return MemoryShard({**columns, label: site[1]})
+        return open_table(site, name)
     except InputError as error:
-        raise InputError(f"{name}: {error}") from None
+        raise error.at(name) from None

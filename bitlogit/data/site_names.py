@@ -14,7 +14,7 @@ def name_files(paths: Sequence[Path]) -> dict[str, Path]:
     """Each file by its bare name or, where those clash, by as much of its path as tells them apart."""
     seen: dict[tuple[int, int], Path] = {}
     for path in paths:
-        if not path.is_file():
+        if not (path.is_file() or path.is_dir()):
             problem = "is not a plain file" if path.exists() else "doesn't exist"
             raise InputError(f"{path} {problem}. Pass a CSV, gzipped CSV or Parquet file for each site.")
         status = path.stat()

@@ -5,8 +5,10 @@ the coordinator compares them. Each check looks at a bounded number of rows or o
 """
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any, Self
+
+import msgspec
+from msgspec import Struct
 
 from bitlogit.data.checks import codings, copies, frequencies, ids
 from bitlogit.data.checks.rows import Mask, Rows
@@ -18,21 +20,16 @@ from bitlogit.errors import InputError
 EVERY_COLUMN = "*"
 
 
-@dataclass(frozen=True)
-class Findings:
-    codings: list[codings.Coding]  # one for each feature
+class Findings(Struct, array_like=True):
+    by_feature: list[codings.Packed]
     signature: copies.Signature
 
-    def to_json(self) -> list[Any]:
-        return [[coding.to_json() for coding in self.codings], self.signature.to_json()]
+    def to_json(self) -> Any:
+        return msgspec.to_builtins(self)
 
     @classmethod
     def from_json(cls, stored: Any, features: int) -> Self:
-        """Nonsense raises one of Python's own errors."""
-        entries, signature = stored
-        if len(entries) != features:
-            raise ValueError
-        return cls(list(map(codings.Coding.from_json, entries)), copies.Signature.from_json(signature))
+        return msgspec.convert(stored, cls)
 
 
 def refuse_ids_and_counts(
@@ -80,8 +77,8 @@ def differences(
     """Each column that the sites seem to code differently, with a sentence that says how. Keys are sites."""
     by_column: dict[str, tuple[str, dict[str, codings.AtSite]]] = {}
     for site, found in findings.items():
-        for name, coding, own in zip(names[site], found.codings, levels[site], strict=True):
-            by_column.setdefault(key(name), (name, {}))[1][site] = coding, own
+        for name, packed, own in zip(names[site], found.by_feature, levels[site], strict=True):
+            by_column.setdefault(key(name), (name, {}))[1][site] = codings.Coding.unpacked(packed), own
     for name, sites in by_column.values():
         if _is_checked(name, as_is) and (how := codings.difference(name, sites)):
             yield name, f"The column {quoted(name)} {how}."

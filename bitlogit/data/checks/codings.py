@@ -9,9 +9,10 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import product
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
 import numpy as np
+from msgspec import Meta
 from numpy.typing import NDArray
 
 from bitlogit.data.checks.names import suggests_time
@@ -32,6 +33,9 @@ FAR = 5
 """Values this many median deviations from the median, such as 999 for unknown, are left out of both."""
 FEW_LEVELS = 6
 
+Packed = int | tuple[Annotated[int, Meta(gt=-400 * STEPS, lt=400 * STEPS)], int]
+"""A `Coding` as it travels: a bit for each of its codes, or its size."""
+
 
 @dataclass(frozen=True)
 class Coding:
@@ -48,30 +52,27 @@ class Coding:
     def mean(self) -> float:
         return self.size[1] / STEPS * self.spread if self.size else float(np.mean(self.codes))
 
-    def to_json(self) -> list[int] | int:
-        return list(self.size) if self.size else sum(1 << CODES.index(code) for code in self.codes)
+    def packed(self) -> Packed:
+        return self.size or sum(1 << CODES.index(code) for code in self.codes)
 
     @classmethod
-    def from_json(cls, stored: Any) -> Self:
-        if type(stored) is int:
-            return cls(tuple(code for place, code in enumerate(CODES) if stored >> place & 1))
-        spread, mean = stored
-        if not (type(spread) is type(mean) is int and abs(spread) < 400 * STEPS and abs(mean) < 2**80):
-            raise ValueError
-        return cls(size=(spread, mean))
+    def unpacked(cls, packed: Packed) -> Self:
+        if isinstance(packed, int):
+            return cls(tuple(code for place, code in enumerate(CODES) if packed >> place & 1))
+        return cls(size=packed)
 
 
 AtSite = tuple[Coding, Sequence[str]]
 """A column at one site: the coding of its numbers, or its levels."""
 
 
-def describe(rows: Rows, features: Sequence[Column], min_cell: int) -> list[Coding]:
+def describe(rows: Rows, features: Sequence[Column], min_cell: int) -> list[Packed]:
     numeric, span = [column for column in features if not column.is_text], rows.spread(LOOKED_AT)
     ordered = np.sort(
         np.ascontiguousarray(rows.select(rows.table.numbers(numeric, span), span).T, np.float64)
     )
     found = {column: _coding(values, min_cell) for column, values in zip(numeric, ordered, strict=True)}
-    return [found.get(column, Coding()) for column in features]
+    return [found.get(column, Coding()).packed() for column in features]
 
 
 def difference(name: str, sites: Mapping[str, AtSite]) -> str:

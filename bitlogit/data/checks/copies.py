@@ -7,11 +7,11 @@ many rows, so two sites' bits agree the more often, the more rows they share.
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from itertools import combinations
-from typing import Any, Self
+from typing import Annotated
 
 import numpy as np
+from msgspec import Meta, Struct
 
 from bitlogit.data.checks.rows import Hashes, Rows, classes, hash_text, hash_values, mix
 from bitlogit.data.readers.columns import Column
@@ -27,29 +27,16 @@ SURPRISE_BITS = 7
 """Small tables of a few levels can agree by chance. That must be this unlikely over all pairs of sites."""
 
 
-@dataclass(frozen=True)
-class Signature:
+class Signature(Struct, array_like=True):
     digest: int
     rarity: int  # roughly −log₂ of the chance that a site of other rows has the same sums
-    sketch: int | None  # None if the rows are few, or so alike that any site would share them
-
-    def to_json(self) -> list[int | None]:
-        return [self.digest, self.rarity, self.sketch]
-
-    @classmethod
-    def from_json(cls, stored: Any) -> Self:
-        digest, rarity, sketch = stored
-        if not all(
-            type(value) is int and 0 <= value < 2**SKETCH_BITS for value in (digest, rarity, sketch or 0)
-        ):
-            raise ValueError
-        return cls(digest, rarity, sketch)
+    sketch: Annotated[bytes, Meta(max_length=SKETCH_BITS // 8)]  # empty if the rows are few, or mostly alike
 
 
 def sign(rows: Rows, features: Sequence[Column], label: Column | None) -> Signature:
     columns = _telling(rows, features)
     if not rows.count or not columns:
-        return Signature(0, 0, None)
+        return Signature(0, 0, b"")
     sums = {column: np.zeros((2, len(column.levels) or 1)) for column in columns}
     smallest, positives = np.empty(0, np.uint64), 0
     is_positive = classes(label) if label is not None and label.is_text else None
@@ -95,7 +82,8 @@ def find(signatures: Mapping[str, Signature], rows: Mapping[str, int]) -> str:
     for (site, own), (other, theirs) in combinations(signatures.items(), 2):
         if (rows[site], own.digest) == (rows[other], theirs.digest) and own.rarity >= needed:
             return f"{site} and {other} hold the same rows"
-        if own.sketch and theirs.sketch and (own.sketch ^ theirs.sketch).bit_count() <= MOST_UNLIKE_BITS:
+        unlike = (int.from_bytes(own.sketch) ^ int.from_bytes(theirs.sketch)).bit_count()
+        if own.sketch and theirs.sketch and unlike <= MOST_UNLIKE_BITS:
             return f"{site} and {other} hold mostly the same rows"
     return ""
 
@@ -128,12 +116,12 @@ def _rarity(rows: Rows, columns: Sequence[Column], positives: int) -> int:
     return int(min(bits, DIGEST_BITS))
 
 
-def _sketch(smallest: Hashes) -> int | None:
+def _sketch(smallest: Hashes) -> bytes:
     distinct = np.unique(smallest)
     if len(distinct) < max(FEWEST_SKETCHED, 0.9 * len(smallest)):
-        return None
+        return b""
     words = np.column_stack([mix(distinct ^ np.uint64(word)) for word in range(SKETCH_BITS // 64)]).astype(
         "<u8"
     )
     signs = 2 * np.unpackbits(words.view(np.uint8), axis=1).sum(axis=0) > len(distinct)
-    return int.from_bytes(np.packbits(signs).tobytes())
+    return np.packbits(signs).tobytes()

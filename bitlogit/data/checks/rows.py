@@ -11,6 +11,7 @@ from bitlogit.data.labels import is_positive
 from bitlogit.data.readers.columns import Column
 from bitlogit.data.readers.spelling import key
 from bitlogit.data.readers.tables import Table
+from bitlogit.protocol.request import cut
 
 Mask = NDArray[np.bool_] | None
 """Which of a table's rows count, or None for all."""
@@ -22,8 +23,8 @@ PIECE = 2**14
 
 class Rows:
     def __init__(self, table: Table, kept: Mask) -> None:
-        self.table, self._kept = table, kept
         self.count = table.rows if kept is None else int(np.count_nonzero(kept))
+        self.table, self._kept = table, None if self.count == table.rows else kept
 
     def read(self, column: Column, span: range) -> NDArray[Any]:
         return self.select(column.read(span), span)
@@ -45,8 +46,7 @@ class Rows:
         return range(0, self.table.rows, self.count // count | 1)
 
     def pieces(self) -> Iterator[range]:
-        every = range(self.table.rows)
-        return (every[start : start + PIECE] for start in every[::PIECE])
+        return cut(range(self.table.rows), PIECE)
 
     def whole_numbers(self, columns: Sequence[Column]) -> list[Column]:
         """Those that hold plain integers, at a glance."""

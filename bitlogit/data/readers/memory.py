@@ -33,7 +33,9 @@ class TableInMemory(Tabular):
             columns = {f"x{number}": column for number, column in enumerate(self._matrix.T, 1)}
         for name, column in (extra or {}).items():
             if name in columns:
-                raise InputError(f"The features have a column {quoted(name)}. Drop it, or pass another name.")
+                raise InputError(
+                    f"The features have a column {quoted(name)}. Drop it, or pass another label."
+                )
             columns[name] = column
         self._index = {name: level for name, level in _index_levels(features) if name not in columns}
         self._columns = columns | self._index
@@ -43,10 +45,6 @@ class TableInMemory(Tabular):
                 raise InputError(
                     f"Column {quoted(name)} has shape {shape}. All must be flat, and of one length."
                 )
-
-    @property
-    def names(self) -> list[str]:
-        return [name for name in self._columns if name not in self._index]
 
     def _open(self, reading: Reading) -> tuple[object, Source]:
         return reading.decimal, _MemorySource(self._columns, len(self._index), self._matrix, reading.decimal)

@@ -91,6 +91,10 @@ class Tabular(ABC):
     def _keep(self, array: NDArray[Any]) -> Part:
         return array
 
+    def header(self, reading: Reading) -> list[str]:
+        """The columns' names. This reads no more than the head of a file."""
+        return [tidy(name) for name in self._open(reading)[1].names if not is_unnamed(name)]
+
     def table(self, reading: Reading) -> Table:
         identity, source = self._open(reading)
         if identity not in self._sources:
