@@ -6,6 +6,8 @@ x-container: &container
   pull_policy: build # so that the image follows the source
   cap_drop: [ALL]
   security_opt: ["no-new-privileges:true"]
+  environment:
+    no_grpc_proxy: coordinator # Docker may inject an http_proxy, which this network can't reach
 
 services:
   coordinator:

@@ -3,7 +3,7 @@
 import json
 import subprocess
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
 
@@ -41,6 +41,12 @@ class Cluster:
     def node(self, key: str, *arguments: Any) -> None:
         state = self.folder / "state"
         self.start(key, [*BITLOGIT, "node", "--invite", self.invite, "--state", state, *arguments])
+
+    def study(self, files: Mapping[str, Path], *arguments: Any, node: Sequence[Any] = ()) -> None:
+        """A standing study, and a node with the options `node` for each named file."""
+        self.start("coordinator", [*BITLOGIT, "serve", "--sites", ",".join(files), "--out", self.out, *arguments])
+        for site, file in files.items():
+            self.node(site, file, "--invite", self.out / "invites" / site, *node)
 
     def kill(self, key: str) -> None:
         self.processes[key].kill()

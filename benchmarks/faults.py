@@ -1,9 +1,10 @@
-"""Seeded faults on real processes must change neither a coefficient nor a message bit.
+"""Seeded faults on real processes must change nothing in a result but its bytes on the wire.
 
 A fault strikes when a seeded share of an undisturbed run's bytes has passed the proxy, so it lands inside the
 run however fast the machine is.
 """
 
+import json
 import random
 import signal
 import subprocess
@@ -18,6 +19,8 @@ from typing import Any
 
 from benchmarks.cluster import BITLOGIT, TIMEOUT, Cluster, write_sites
 from benchmarks.proxy import Proxy
+from bitlogit_cli.flags import as_flags
+from bitlogit_coordinator.audit import audit
 
 NODES = ("a", "b", "c")
 CASES = {
@@ -26,14 +29,16 @@ CASES = {
     "pooled on files": "--label y",
     "score on files": "--label y --bits 8",
     "pooled": "--scheme pooled --design laplace --dim 8 --signal 1 --rows 60000",
+    "standing study": "",
 }
+STUDY = ("fit --label y", "describe --label y", "fit --label y --columns x0,x1 --bits 8")
 FAULTS = ("kill node", "kill coordinator", "freeze node", "freeze coordinator", "cut")
 FAULTS_EACH_RUN = 4
 LATEST = 0.85  # share of the bytes; the rest may be farewells, after which there is no run to disturb
 
 
 def strike(fault: str, cluster: Cluster, proxy: Proxy, chance: random.Random) -> None:
-    key = "coordinator" if fault.endswith("coordinator") else chance.choice(NODES)
+    key = chance.choice(NODES) if fault.endswith("node") else fault.split()[-1]
     if fault == "cut":
         proxy.cut()
     elif fault.startswith("kill"):
@@ -55,19 +60,54 @@ def run(
             plan.pop(0)
 
     with Cluster(folder) as cluster, Proxy(watch=watch) as proxy:
-        for key, file in zip(NODES, files, strict=True):
-            cluster.node(key, *([file] if "files" in case else []))
-        cluster.coordinator("--workers", len(NODES), *CASES[case].split(), *proxy.options)
-        give_up = time.monotonic() + TIMEOUT
-        # Processes are replaced until the plan is used up. One that was only killed has a negative status.
-        while plan and (cluster.processes["coordinator"].poll() or 0) <= 0 and time.monotonic() < give_up:
-            time.sleep(0.05)
-        result = cluster.result()
-        if failed := [cluster.log(key) for key in NODES if cluster.wait(key)]:
-            raise RuntimeError(failed[0])
-    subprocess.run([*BITLOGIT, "audit", cluster.out], check=True, capture_output=True)
-    bits = [(site["uplink"]["message_bits"], site["uplink"]["summary_bits"]) for site in result["sites"]]
-    return (result["coefficients"], bits), proxy.uplink_bytes + proxy.downlink_bytes
+        if case == "standing study":
+            folders = study(cluster, proxy, files)
+        else:
+            folders = [single_run(case, cluster, proxy, files)]
+    return [answer(folder) for folder in folders], proxy.uplink_bytes + proxy.downlink_bytes
+
+
+def single_run(case: str, cluster: Cluster, proxy: Proxy, files: list[Path]) -> Path:
+    for key, file in zip(NODES, files, strict=True):
+        cluster.node(key, *([file] if "files" in case else []))
+    cluster.coordinator("--workers", len(NODES), *CASES[case].split(), *proxy.options)
+    for key in ("coordinator", *NODES):
+        await_success(cluster, key)
+    return cluster.out
+
+
+def study(cluster: Cluster, proxy: Proxy, files: list[Path]) -> list[Path]:
+    """The folder of each job, at the coordinator and at the analyst."""
+    policy = cluster.folder / "policy.toml"
+    policy.write_text("max_bits = 8\n")
+    copies = [cluster.folder / f"job{number}" for number in range(len(STUDY))]
+    for job, copy in zip(STUDY, copies, strict=True):
+        ask = [*BITLOGIT, *job.split(), "--connect", cluster.out / "analyst.invite", "--out", copy]
+        with proxy.standstill:
+            cluster.start("analyst", ask)
+            if copy == copies[0]:
+                cluster.study(dict(zip(NODES, files, strict=True)), *proxy.options, node=["--policy", policy])
+        await_success(cluster, "analyst")
+    return [*sorted(cluster.out.glob("jobs/*")), *copies]
+
+
+def await_success(cluster: Cluster, key: str) -> None:
+    give_up = time.monotonic() + TIMEOUT
+    # One that was only killed has a negative status, and is being replaced.
+    while (status := cluster.processes[key].poll()) != 0:
+        if (status or 0) > 0 or time.monotonic() > give_up:
+            raise RuntimeError("\n".join(cluster.log(each) for each in cluster.processes))
+        time.sleep(0.02)
+
+
+def answer(folder: Path) -> Any:
+    """An audited result, but for the bytes on the wire, which repeats add to."""
+    if obstacle := audit(folder, wording=as_flags).obstacle:
+        raise RuntimeError(obstacle)
+    result = json.loads((folder / "result.json").read_text())
+    for part in (result, *result["sites"]):
+        del part["uplink"]["wire_bytes"], part["downlink"]
+    return result
 
 
 def main() -> int:
@@ -85,7 +125,8 @@ def main() -> int:
             if case not in calm:
                 calm[case] = run(case, Path(scratch, case), files, [], seed)
             expected, size = calm[case]
-            faults = chance.choices(FAULTS, k=FAULTS_EACH_RUN)
+            kinds = [*FAULTS, "kill analyst"] if case == "standing study" else FAULTS
+            faults = chance.choices(kinds, k=FAULTS_EACH_RUN)
             plan = list(zip(sorted(chance.uniform(0, LATEST * size) for _ in faults), faults, strict=True))
             found, _ = run(case, Path(scratch, str(seed)), files, plan, seed)
             verdict = "a fault was missed" if plan else "same" if found == expected else "DIFFERENT"

@@ -22,7 +22,7 @@ class Proxy:
     def __init__(self, round_trip: float = 0.0, watch: Callable[[int], None] = lambda total: None) -> None:
         """`watch` gets the bytes so far, both ways, and all traffic stands still until it returns."""
         self.uplink_bytes = self.downlink_bytes = 0
-        self._delay, self._watch, self._lock = round_trip / 2, watch, Lock()
+        self._delay, self._watch, self.standstill = round_trip / 2, watch, Lock()
         self._sockets: list[socket.socket] = []
         self._listener, self._target = socket.create_server((HOST, 0)), free_port()
         port = self._listener.getsockname()[1]
@@ -60,7 +60,7 @@ class Proxy:
     def _take(self, source: socket.socket, transit: SimpleQueue[tuple[float, bytes]], uplink: bool) -> None:
         with suppress(OSError):
             while chunk := source.recv(2**14):
-                with self._lock:
+                with self.standstill:
                     self.uplink_bytes += len(chunk) * uplink
                     self.downlink_bytes += len(chunk) * (not uplink)
                     self._watch(self.uplink_bytes + self.downlink_bytes)

@@ -144,6 +144,14 @@ def test_each_up_is_a_new_run_with_the_settings_of_its_environment(project):
         assert f"{settings.get('design', 'class-conditional')} design" in output
 
 
+def test_an_injected_proxy_is_not_used(project, tmp_path):
+    """Nothing listens on that port of a container's own loopback."""
+    proxied = {"environment": dict.fromkeys(["http_proxy", "https_proxy"], "http://127.0.0.1:9")}
+    (tmp_path / "proxy.json").write_text(json.dumps({"services": {"coordinator": proxied, "node": proxied}}))
+    project.compose("-f", "docker-compose.yml", "-f", tmp_path / "proxy.json", "up", rows=5000, workers=1)
+    assert project.statuses() == [0, 0]
+
+
 def test_a_bad_setting_stops_up_with_its_cause(project):
     done = project.compose("up", check=False, bits=1)
     assert done.returncode != 0 and "--bits" in done.stdout
@@ -199,3 +207,22 @@ def test_the_example_mounts_one_file_into_each_node(new_project, checkout):
     (result,) = project.results().values()
     local = bitlogit.fit(sorted((checkout / "examples" / "flights").glob("*.csv")), "late")
     assert estimates(result) == pytest.approx([each.estimate for each in local.coefficients.values()])
+
+
+def test_the_study_answers_one_model_after_another_and_outlives_a_kill(new_project, checkout):
+    project = new_project("examples/study")
+    project.compose("up", "--detach")
+    files = sorted((checkout / "examples" / "flights").glob("*.csv"))
+    for formula, victim in [("late ~ dep_delay + hour", "coordinator"), ("late ~ dep_delay + site", "jfk")]:
+        fit = ("fit", "--connect", "/invite/invite", "--formula", formula, "--json", "--deadline", "60")
+        output = project.compose("run", "--rm", "--no-TTY", "analyst", *fit).stdout
+        result, _ = json.JSONDecoder().raw_decode(output, output.index("{\n"))
+        local = bitlogit.fit(files, formula=formula)
+        assert estimates(result) == pytest.approx([each.estimate for each in local.coefficients.values()])
+        (container,) = project.containers(victim)
+        container.kill()
+        container.start()
+    (site,) = project.containers("ewr")
+    assert b"Job 2, asked by the analyst" in site.logs()
+    assert json.loads(site.exec_run(["cat", "/invite/invite"]).output)["site"] == "EWR"
+    assert project.coordinator.exec_run(["bitlogit", "audit", "/runs/study/jobs/0002"]).exit_code == 0
