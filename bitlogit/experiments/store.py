@@ -4,20 +4,21 @@ A line is a plan or a finished run. The last plan holds, and includes all earlie
 line break are a torn write, and are dropped.
 """
 
-import fcntl
 import json
-import os
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
 from bitlogit.errors import InputError
 from bitlogit.experiments.grid import Cell
+from bitlogit.journal.lines import LineFile
 from bitlogit.protocol.limits import require_range
+from bitlogit.schemes import load_scheme
 
-FORMAT = 1
+FORMAT = 2
+"""Format 1 has no revisions, which were all 1, and its cells lack the fields that have defaults."""
 JOURNAL, RUNS_CSV, CELLS_CSV = "sweep.jsonl", "runs.csv", "cells.csv"
 MAX_RUNS = 10**6
 
@@ -54,7 +55,8 @@ class Sweep:
 
 def load_sweep(folder: Path) -> Sweep:
     """The runs so far. The sweep may be unfinished, or still running."""
-    sweep = _parse(folder / JOURNAL, (folder / JOURNAL).read_bytes())
+    with closing(LineFile(folder / JOURNAL, writable=False)) as log:
+        sweep = _parse(log)
     if sweep is None or not sweep.runs:
         raise InputError(f"The sweep in {folder} has no finished run yet. Repeat its command to resume it.")
     return sweep
@@ -70,42 +72,34 @@ def recording(folder: Path, sweep: Sweep) -> Iterator[Callable[[Slot, Run], None
         if (folder / name).exists():
             raise InputError(f"{folder} holds a {name} that is not from a sweep. Pass another `out`.")
     folder.mkdir(parents=True, exist_ok=True)
-    with path.open("ab") as file:
-        try:
-            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise InputError(
-                f"Another sweep is running in {folder}. Stop it, or pass another `out`."
-            ) from None
-
-        def append(entry: dict[str, Any]) -> None:
-            file.write(json.dumps(entry).encode() + b"\n")
-            file.flush()
+    with closing(LineFile(path, writable=True)) as log:
 
         def record(slot: Slot, run: Run) -> None:
-            append({"cell": asdict(slot[0]), "repeat": slot[1], "run": run})
+            log.append(json.dumps({"cell": asdict(slot[0]), "repeat": slot[1], "run": run}).encode())
             sweep.runs[slot] = run
 
-        content = path.read_bytes()
-        stored = _parse(path, content)
+        stored = _parse(log)
         if stored and stored.runs:
             _require_wider(folder, stored, sweep)
             sweep.runs = stored.runs
-        file.truncate(content.rfind(b"\n") + 1)
+            _require_own_revisions(folder, sweep)
         if sweep != stored:
             plan = {name: value for name, value in vars(sweep).items() if name != "runs"}
-            append({"format": FORMAT, "plan": plan | {"cells": list(map(asdict, sweep.cells))}})
-            os.fsync(file.fileno())
+            plan["cells"] = list(map(asdict, sweep.cells))
+            log.append(json.dumps({"format": FORMAT, "plan": plan}).encode())
+            log.sync()
         yield record
 
 
-def _parse(path: Path, content: bytes) -> Sweep | None:
-    sweep, runs = None, dict[Slot, Run]()
-    for number, line in enumerate(content.split(b"\n")[:-1], start=1):
+def _parse(log: LineFile) -> Sweep | None:
+    path, sweep, runs = log.path, None, dict[Slot, Run]()
+    for number, (_, line) in enumerate(log.scan(), start=1):
         try:
             entry = json.loads(line)
             if sweep and "run" in entry:
-                runs[Cell(**entry["cell"]), entry["repeat"]] = entry["run"]
+                runs[Cell(**entry["cell"]), entry["repeat"]] = entry["run"] | {
+                    "revision": entry["run"].get("revision", 1)
+                }
             elif entry["format"] > FORMAT:
                 raise InputError(f"{path} has format {entry['format']}, from a later bitlogit. Upgrade it.")
             else:
@@ -138,3 +132,14 @@ def _require_wider(folder: Path, stored: Sweep, wanted: Sweep) -> None:
     raise InputError(
         f"{folder} holds another sweep: {difference}. Repeat or widen that one, or pass another `out`."
     )
+
+
+def _require_own_revisions(folder: Path, sweep: Sweep) -> None:
+    """A cell's mean is of one estimator. Cells that need no more runs may be of any revision."""
+    for cell in dict.fromkeys(cell for cell, _ in sweep.pending()):
+        own = load_scheme(cell.scheme).revision
+        if others := {run["revision"] for run in sweep.runs_of(cell).values()} - {own}:
+            raise InputError(
+                f"{folder} has runs of {cell} by revision {min(others)} of the scheme, and this is revision "
+                f"{own}. Add to that cell with the release that began it, or pass another `out`."
+            )

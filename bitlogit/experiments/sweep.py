@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator
 from concurrent.futures import BrokenExecutor, CancelledError, Executor, Future
-from importlib.metadata import version
 from itertools import islice
 from pathlib import Path
 from queue import SimpleQueue
@@ -15,10 +14,10 @@ from bitlogit.errors import BitlogitError
 from bitlogit.experiments.grid import Cell
 from bitlogit.experiments.store import Run, Slot, Sweep, recording
 from bitlogit.experiments.summary import write_tables
+from bitlogit.schemes import load_scheme
 
 WINDOW = 2048
 """Runs that are handed out and not yet back: enough for a large cluster, and a bound on memory."""
-RELEASE = version("bitlogit")
 
 
 def run_sweep(
@@ -40,10 +39,12 @@ def run_sweep(
                 write_tables(sweep, folder)
 
 
-def measure(cell: Cell, seed: int, release: str = RELEASE) -> Run:
-    """One repeat, in whichever process is given it. `release` is that of the sweep's own process."""
-    if release != RELEASE:
-        raise BitlogitError(f"A worker has bitlogit {RELEASE}. Install {release} there, as here.")
+def measure(cell: Cell, seed: int, revision: int) -> Run:
+    """One repeat, in whichever process is given it. `revision` is the scheme's in the sweep's own process."""
+    if revision != (own := load_scheme(cell.scheme).revision):
+        raise BitlogitError(
+            f"A worker has revision {own} of the scheme, not {revision}. Install one release."
+        )
     # The number of threads changes rounding. It isn't restored, as other runs may share this process.
     threadpool_limits(1)
     result = simulate(cell.job(seed))
@@ -51,7 +52,11 @@ def measure(cell: Cell, seed: int, release: str = RELEASE) -> Run:
     sources = {"": "truth", "predicted_": "predicted", "unlimited_": "unlimited", "bound_": "bounds"}
     for prefix, source in (sources | {"certified_": "certificate"}).items():
         run |= {prefix + loss: (result[source] or {}).get(loss) for loss in LOSSES}
-    return run | {name: result["uplink"][name] for name in ("messages", "message_bits", "summary_bits")}
+    return (
+        run
+        | {name: result["uplink"][name] for name in ("messages", "message_bits", "summary_bits")}
+        | {"revision": revision}
+    )
 
 
 def _finished(sweep: Sweep, executor: Executor) -> Iterator[tuple[Slot, Run]]:
@@ -59,7 +64,9 @@ def _finished(sweep: Sweep, executor: Executor) -> Iterator[tuple[Slot, Run]]:
     try:
         while True:
             for cell, repeat in islice(waiting, WINDOW - len(running)):
-                future = executor.submit(measure, cell, cell.seed(sweep.seed, repeat), RELEASE)
+                future = executor.submit(
+                    measure, cell, cell.seed(sweep.seed, repeat), load_scheme(cell.scheme).revision
+                )
                 running[future] = cell, repeat
                 future.add_done_callback(done.put)
             if not running:

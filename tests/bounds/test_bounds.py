@@ -92,11 +92,12 @@ def test_corollary_1_and_its_condition():
     assert minimax.lower_bounds(Design("student-t", 5, degrees=3), EIGHT, 1000)["excess_risk"] is None
 
 
-def test_remark_1_keeps_only_the_bounds_that_are_linear_in_k():
+def test_an_average_budget_leaves_only_the_bounds_for_whole_rows():
     design = Design("gaussian", 100)
     strict, average = values(design), values(design, Budget(Kind.AVERAGE, 8))
-    assert {name for name in strict if average[name] is None} == {"Theorem 2", "Theorem 3", "Sharp Gaussian"}
-    assert average["Theorem 1"] == strict["Theorem 1"]
+    assert {name for name in strict if average[name]} == {"Whole rows", "Corollary 1"}
+    assert average["Whole rows"] == strict["Whole rows"] < strict["Theorem 1"]
+    assert average["Corollary 1"] < strict["Corollary 1"]
 
 
 @each_design

@@ -9,7 +9,9 @@ from bitlogit_cli.main import main
 EXAMPLE = Path(__file__).parents[2] / "examples" / "plugin"
 FAULTY = """
 import os
+from dataclasses import replace
 import numpy as np
+from bitlogit.protocol import Kind
 from bitlogit.quantisers import Quantiser
 from bitlogit.schemes import Scheme
 from bitlogit_example import descent, sketch
@@ -21,8 +23,17 @@ def ask_twice(task):
     list(task.messages({"theta": np.ones(task.dim)}))
     return descent.estimate(task)
 
-GREEDY = Scheme(descent.estimate, one_bit_more)
-TWICE = Scheme(ask_twice, descent.encoder)
+def ask_for_sums(task):
+    list(task.summaries(Kind.SUMS, {}))
+    return descent.estimate(task)
+
+def rolled(request):
+    return lambda block: np.roll(descent.encoder(request)(block), 1, axis=0)
+
+SUMMING = replace(descent.SCHEME, estimate=ask_for_sums, summarise=lambda request, blocks: b"sums")
+MIXING = replace(descent.SCHEME, encoder=rolled)
+GREEDY = replace(descent.SCHEME, encoder=one_bit_more)
+TWICE = replace(descent.SCHEME, estimate=ask_twice)
 BUGGY = Scheme(lambda task: 1 / 0)
 DYING = Scheme(lambda task: os._exit(9))
 WIDE = Quantiser(sketch.plan, lambda dim, bits, state: sketch.build(dim, bits + 1, state))
@@ -46,7 +57,7 @@ def plugins(tmp_path, monkeypatch):
     """The example's entry points, as an install would declare them, and some that break the rules."""
     site = tmp_path / "site"
     groups = tomllib.loads((EXAMPLE / "pyproject.toml").read_text())["project"]["entry-points"]
-    for name in ("greedy", "twice", "buggy", "dying"):
+    for name in ("greedy", "twice", "buggy", "dying", "summing", "mixing"):
         groups["bitlogit.schemes"][name] = f"faulty_plugins:{name.upper()}"
     groups["bitlogit.quantisers"]["wide"] = "faulty_plugins:WIDE"
     metadata = site / "bitlogit_example-0.1.0.dist-info"

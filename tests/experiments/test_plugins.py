@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+import bitlogit as library
 from bitlogit.data.designs import Design
 from bitlogit.data.synthetic import Experiment
 from bitlogit.engine.job import Job
@@ -20,6 +21,7 @@ from bitlogit.experiments.sweep import run_sweep
 from bitlogit.protocol import Budget, Kind, Request
 from bitlogit.quantisers import NormLaw, load_quantiser
 from bitlogit.randomness import Stream
+from bitlogit.schemes.options import Options
 
 SETTING = "--design gaussian --dim 4 --signal 1 --bits 5 --workers 2"
 pytestmark = pytest.mark.usefixtures("plugins")
@@ -102,3 +104,49 @@ def test_a_node_loads_nothing_by_module_or_path(plugins, bitlogit, name):
     for option in ("scheme", "quantiser"):
         status, _, log = bitlogit(f"sweep --{option} {name}")
         assert status == 2 and f"No {option} named" in log
+
+
+@pytest.mark.parametrize(
+    ("scheme", "why"), [("descent", None), ("summing", "sums"), ("mixing", "other rows")]
+)
+def test_bounds_are_shown_only_for_a_scheme_that_they_cover(scheme, why):
+    bounds = simulate(Job(Options(scheme, 2), Experiment(Design("gaussian", 40), 20_000, 1)))["bounds"]
+    found = {bound["name"]: bound for bound in bounds["all"]}
+    assert (bounds["squared_error"] == found["Whole rows"]["value"]) == bool(why)
+    if why:
+        assert [name for name in found if found[name]["value"]] == ["Whole rows"]
+        assert why in found["Theorem 1"]["note"]
+
+
+def test_a_sweep_varies_a_parameter_and_a_run_repeats_it(bitlogit):
+    setting = f"{SETTING} --rows 4000 --scheme descent"
+    assert bitlogit(f"sweep {setting} moment --parameter gain=0.01,4 --repeats 1 --jobs 1 --out out")[0] == 0
+    runs = {cell.method: run for (cell, _), run in load_sweep(Path("out")).runs.items()}
+    assert runs.keys() == {"descent, gain=0.01", "descent, gain=4.0", "moment"}
+    slow = runs["descent, gain=0.01"]
+    assert slow["squared_error"] > 3 * runs["descent, gain=4.0"]["squared_error"]
+    again = library.simulate(
+        "gaussian",
+        dim=4,
+        signal=1,
+        bits=5,
+        workers=2,
+        rows=4000,
+        scheme="descent",
+        parameters={"gain": 0.01},
+        seed=slow["seed"],
+    )
+    assert again.truth["squared_error"] == pytest.approx(slow["squared_error"])
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("run --scheme descent --parameter gian=1", "no parameter 'gian'. Choose from gain"),
+        ("run --scheme descent --parameter gain=much", "must be like 4.0"),
+        ("sweep --scheme moment --parameter gain=1", "has a parameter 'gain'"),
+    ],
+)
+def test_a_wrong_parameter_is_refused(bitlogit, line, cause):
+    status, _, log = bitlogit(line)
+    assert status == 2 and cause in log

@@ -3,6 +3,7 @@
 import signal
 import time
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import fields
@@ -15,7 +16,7 @@ from bitlogit.experiments.store import CELLS_CSV, RUNS_CSV, Sweep
 from bitlogit.experiments.summary import summarise, verdicts
 from bitlogit.experiments.sweep import run_sweep
 from bitlogit.report.sweep_tables import cell_table
-from bitlogit_cli.options import whole_number
+from bitlogit_cli.options import parameter, whole_number
 from bitlogit_cli.terminal import log, plain, print_table, progress
 
 MOST_SHOWN = 60
@@ -47,6 +48,11 @@ def add_arguments(parser: ArgumentParser) -> None:
     axis("degrees", float, "N", "of freedom, for student-t")
     axis("quantiser", str, "NAME", "for the schemes that take one")
     axis("rows-per-message", whole_number, "L", "one message for each L rows")
+    axis("epsilon", float, "E", "for local differential privacy")
+    wording = "a plug-in's own (repeatable)"
+    group.add_argument("--parameter", type=parameter, action="append", metavar="NAME=A,B", help=wording)
+    wording = "don't tell the estimator the law of X; 'no yes' runs both ways"
+    group.add_argument("--unknown-law", nargs="*", choices=("no", "yes"), help=wording)
     wording = "K bits a row on average; 'no yes' sets that beside the strict budget"
     group.add_argument("--average", nargs="*", choices=("no", "yes"), help=wording)
     add = parser.add_argument
@@ -78,10 +84,15 @@ def execute(arguments: Namespace) -> int:
 
 def _grid(arguments: Namespace) -> Grid:
     given = vars(arguments) | {"workers": [[arguments.workers]]}
-    if arguments.average is not None:
-        given["average"] = [[answer == "yes" for answer in arguments.average or ["yes"]]]
-    names = [field.name for field in fields(Grid) if given[field.name]]
-    return Grid(**{name: [value for values in given[name] for value in values] for name in names})
+    for name in ("average", "unknown_law"):
+        if given[name] is not None:
+            given[name] = [[answer == "yes" for answer in given[name] or ["yes"]]]
+    parameters = defaultdict[str, list[str]](list)
+    for name, values in arguments.parameter or ():
+        parameters[name] += values.split(",")
+    names = [field.name for field in fields(Grid) if given.get(field.name)]
+    axes = {name: [value for values in given[name] for value in values] for name in names}
+    return Grid(**axes, parameters=parameters)
 
 
 @contextmanager

@@ -13,7 +13,6 @@ from bitlogit.randomness import Stream
 from bitlogit.schemes import Fit, Scheme, Task
 
 ROUNDS, WARM_UP = 64, 16
-GAIN = 4  # p(1 − p) is at most 1/4, so a step this long doesn't overshoot
 
 
 def columns(stream: Stream, rows: int, bits: int, dim: int) -> Integers:
@@ -37,6 +36,7 @@ def encoder(request: Request) -> Callable[[Block], Bits]:
 def estimate(task: Task) -> Fit:
     """The coordinator's half. It sees only bits, and each row may speak once."""
     assert task.design is not None  # as the scheme doesn't take files
+    gain = float(task.options.parameters["gain"])
     heard, path = dict.fromkeys(task.rows, 0), list[Floats]([np.zeros(task.dim)])
     for number in range(1, ROUNDS + 1):
         spans = {site: range(heard[site], rows * number // ROUNDS) for site, rows in task.sites.items()}
@@ -47,11 +47,12 @@ def estimate(task: Task) -> Fit:
             count += messages.bits.size
             heard[messages.site] += messages.rows
         gradient = sums * task.dim / max(count, 1)
-        path.append(path[-1] + GAIN * np.linalg.solve(task.design.covariance, gradient))
+        path.append(path[-1] + gain * np.linalg.solve(task.design.covariance, gradient))
         task.report(path[-1], number / ROUNDS)
     settled = np.std([theta @ task.design.mixing for theta in path[WARM_UP:]], axis=0).sum() < task.dim**0.5
     failure = None if settled else "The steps were too noisy to average. Use more --rows or --bits."
     return Fit(np.mean(path[WARM_UP:], axis=0), heard, failure=failure)
 
 
-SCHEME = Scheme(estimate, encoder)
+# p(1 − p) is at most 1/4, so a gain of 4 doesn't overshoot.
+SCHEME = Scheme(estimate, encoder, parameters={"gain": 4.0})
