@@ -7,14 +7,19 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils.multiclass import check_classification_targets, type_of_target
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import _check_sample_weight, check_is_fitted, validate_data
 
 from bitlogit.api.result import NotConvergedError
 from bitlogit.api.runs import fit
+from bitlogit.api.sites import Site
 from bitlogit.arrays import Floats, sigmoid
+from bitlogit.data.readers.spelling import key
 from bitlogit.errors import InputError
 from bitlogit.protocol.limits import MAX_NODES, require_range
+
+LABEL, WEIGHT = "(label)", "(sample weight)"
+Selector = slice | NDArray[np.bool_]
 
 
 class BitlogitClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
@@ -28,24 +33,44 @@ class BitlogitClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def __init__(self, *, l2: float = 1.0, bits: int | None = None, n_sites: int = 4, seed: int = 0) -> None:
         self.l2, self.bits, self.n_sites, self.seed = l2, bits, n_sites, seed
 
-    def fit(self, X: ArrayLike, y: ArrayLike, sites: ArrayLike | None = None) -> Self:
-        """`sites` names the site of each row."""
+    def fit(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        sites: ArrayLike | None = None,
+        sample_weight: ArrayLike | None = None,
+    ) -> Self:
+        """`sites` names the site of each row. A `sample_weight` counts a row so many times."""
         features, labels = validate_data(self, X, y, dtype=[np.float64, np.float32])
-        check_classification_targets(labels)
-        if type_of_target(labels) != "binary":
+        self.classes_ = np.unique(labels)
+        check_classification_targets(self.classes_)
+        if len(self.classes_) > 2:
             raise InputError("Only binary classification is supported. Use OneVsRestClassifier for more.")
-        self.classes_, labels = np.unique(labels, return_inverse=True)
         if len(self.classes_) < 2:
             raise InputError("The labels hold only one class, and a fit needs two.")
-        require_range("n_sites", self.n_sites, 1, MAX_NODES)
-        homes = np.arange(len(labels)) % self.n_sites if sites is None else np.asarray(sites)
-        if homes.shape != labels.shape:
-            raise InputError(f"sites has shape {homes.shape}, but must name one site for each row.")
-        names, numbers = np.unique(homes, return_inverse=True)
-        shards = {str(name): (features[numbers == i], labels[numbers == i]) for i, name in enumerate(names)}
+        weights = (
+            None
+            if sample_weight is None
+            else _check_sample_weight(sample_weight, features, ensure_non_negative=True)
+        )
+        positive = labels == self.classes_[1]
+        tables = {
+            name: self._site(features, positive, weights, rows)
+            for name, rows in self._deal(len(labels), sites).items()
+        }
         try:
-            # The caller holds every row already, so a least number of rows would protect nothing.
-            self.result_ = fit(shards, l2=self.l2, bits=self.bits, seed=self.seed, min_rows=1)
+            # The caller holds every row already, and has chosen these columns as features.
+            self.result_ = fit(
+                tables,
+                LABEL,
+                weights=None if weights is None else WEIGHT,
+                as_is="*",
+                allow_copies=True,
+                min_rows=1,
+                l2=self.l2,
+                bits=self.bits,
+                seed=self.seed,
+            )
         except NotConvergedError as error:
             warnings.warn(str(error), ConvergenceWarning, stacklevel=2)
             self.result_ = error.result
@@ -67,6 +92,26 @@ class BitlogitClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         positive = self.decision_function(X) > 0
         predicted: NDArray[Any] = self.classes_[positive.astype(int)]
         return predicted
+
+    def _deal(self, rows: int, sites: ArrayLike | None) -> dict[str, Selector]:
+        if sites is None:
+            require_range("n_sites", self.n_sites, 1, MAX_NODES)
+            return {str(site): slice(site, None, self.n_sites) for site in range(min(self.n_sites, rows))}
+        if (homes := np.asarray(sites)).shape != (rows,):
+            raise InputError(f"sites has shape {homes.shape}, but must name one site for each row.")
+        return {str(name): homes == name for name in np.unique(homes)}
+
+    def _site(
+        self, features: Floats, labels: NDArray[np.bool_], weights: Floats | None, rows: Selector
+    ) -> Site:
+        """A slice of the rows is not copied."""
+        names = getattr(self, "feature_names_in_", ())
+        if len(set(map(key, names)) - {""}) < self.n_features_in_:  # none, or some that differ in case alone
+            if weights is None:
+                return features[rows], labels[rows]
+            names = [f"x{column + 1}" for column in range(self.n_features_in_)]
+        columns = dict(zip(names, features[rows].T, strict=True)) | {LABEL: labels[rows]}
+        return columns if weights is None else columns | {WEIGHT: weights[rows]}
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

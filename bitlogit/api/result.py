@@ -2,9 +2,9 @@
 
 import os
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from bitlogit.engine.coefficients import FIELDS, coefficients_of
 from bitlogit.engine.result import Result, read_result, result_json
 from bitlogit.errors import BitlogitError, InputError, printable
 from bitlogit.report import sections
+from bitlogit.report.fit_tables import comparison_text
 from bitlogit.report.page import Page
 
 
@@ -117,13 +118,18 @@ class FitResult(JobResult):
         stored = self.raw.get("covariance")
         return None if stored is None else np.array(stored, float)
 
-    def predict_proba(self, table: str | os.PathLike[str] | Features) -> Floats:
-        """The positive class's probability for each row, or NaN where the row is incomplete."""
+    def predict_proba(self, table: str | os.PathLike[str] | Features, site: str | None = None) -> Floats:
+        """The positive class's probability for each row, or NaN where the row is incomplete.
+
+        `site` names the rows' site, for a model that has that term.
+        """
         from bitlogit.engine.predict import predict
 
         if not self.converged:
             raise NotConvergedError(self)
-        return predict(self.raw, open_table(table))
+        shard = open_table(table)
+        shard.name = site or shard.name
+        return predict(self.raw, shard)
 
     def to_frame(self) -> Any:
         """The coefficients as a pandas data frame, by name."""
@@ -169,6 +175,26 @@ class Validation(JobResult):
         )
 
 
+@dataclass(frozen=True)
+class Comparison:
+    """A likelihood-ratio test."""
+
+    statistic: float
+    df: int
+    p: float
+    raw: dict[str, Any] = field(repr=False)
+
+    def summary(self) -> str:
+        return comparison_text(self.raw)
+
+    def __getitem__(self, key: str) -> Any:
+        return self.raw[key]
+
+
+Saved = FitResult | str | os.PathLike[str]
+"""A fit, or the path of its result.json or its folder."""
+
+AnyResult = TypeVar("AnyResult", bound=JobResult)
 KINDS = {"fit": FitResult, "describe": Description, "validate": Validation}
 
 
@@ -187,12 +213,33 @@ class NotConvergedError(BitlogitError):
 
 def load(path: str | os.PathLike[str]) -> Any:
     """Read a result.json, or the folder that holds one. It warns if that run didn't converge."""
-    stored = read_result(path)
+    raw = read_result(path)
     try:
-        result = KINDS[stored["kind"]](stored)
+        result = KINDS[raw["kind"]](raw)
         result.summary()  # reads every key that the result's properties need
     except (LookupError, TypeError, ValueError):
         raise InputError(f"{path} is not a run's result. Give a result.json that bitlogit wrote.") from None
-    if not stored["converged"]:
-        warnings.warn(f"This run didn't converge. {stored['reason']}", stacklevel=2)
+    if not raw["converged"]:
+        warnings.warn(f"This run didn't converge. {raw['reason']}", stacklevel=2)
     return result
+
+
+def compare(first: Saved, second: Saved) -> Comparison:
+    """The likelihood-ratio test of two nested models that were fitted on the same rows."""
+    from bitlogit.engine import compare
+
+    test = compare.compare(stored(first), stored(second))
+    return Comparison(test["statistic"], test["df"], test["p"], test)
+
+
+def stored(fit: Saved) -> Result:
+    return fit.raw if isinstance(fit, FitResult) else read_result(fit)
+
+
+def delivered(kind: type[AnyResult], raw: Result) -> AnyResult:
+    """The result, after its warnings; or the error of a fit that didn't converge."""
+    for warning in raw["warnings"]:
+        warnings.warn(warning, stacklevel=3)
+    if not raw["converged"]:
+        raise NotConvergedError(FitResult(raw))
+    return kind(raw)

@@ -1,13 +1,14 @@
 """The commands in one process: the same messages, with no sockets."""
 
-import warnings
 from collections.abc import Mapping, Sequence
 from typing import Unpack
 
-from bitlogit.api.keywords import FitOptions, SchemeOptions, checked
-from bitlogit.api.result import FitResult, NotConvergedError
+from bitlogit.api import jobs
+from bitlogit.api.jobs import FitOptions, ReadingOptions, SchemeOptions, TableOptions, checked
+from bitlogit.api.result import Description, FitResult, Saved, Validation, delivered
 from bitlogit.api.sites import Site, open_sites
 from bitlogit.data.designs import Design
+from bitlogit.data.selection import select
 from bitlogit.data.synthetic import Experiment
 from bitlogit.engine import keywords, local
 from bitlogit.engine.job import Job
@@ -33,7 +34,31 @@ def fit(
     The label is "label" unless a formula or a schema names it. The options are those of `bitlogit fit`.
     Raises `InputError`, or `NotConvergedError` with the result.
     """
-    return fitted(run_locally(fit_job(label, options), sites, Policy(min_cell, min_rows), progress))
+    return delivered(FitResult, _run(jobs.fit(label, options), sites, Policy(min_cell, min_rows), progress))
+
+
+def describe(
+    sites: Sites,
+    label: str = "label",
+    *,
+    min_rows: int = DEFAULT_MIN_ROWS,
+    min_cell: int = 1,
+    **options: Unpack[TableOptions],
+) -> Description:
+    """A study's first table, by site and by class."""
+    return delivered(Description, _run(jobs.describe(label, options), sites, Policy(min_cell, min_rows)))
+
+
+def validate(
+    model: Saved,
+    sites: Sites,
+    *,
+    min_rows: int = DEFAULT_MIN_ROWS,
+    min_cell: int = 1,
+    **options: Unpack[ReadingOptions],
+) -> Validation:
+    """Score a fitted model on the sites' rows."""
+    return delivered(Validation, _run(jobs.validate(model, options), sites, Policy(min_cell, min_rows)))
 
 
 def simulate(
@@ -52,25 +77,10 @@ def simulate(
     """Run a synthetic experiment. The options are those of `bitlogit run`, and errors are as for `fit`."""
     experiment = Experiment(Design(design, dim, correlation, degrees), rows, signal, workers)
     job = keywords.fit_job(checked(options, SchemeOptions) | {"unknown_law": unknown_law}, experiment)
-    return fitted(local.simulate(job, progress))
+    return delivered(FitResult, local.simulate(job, progress))
 
 
-def fit_job(label: str | None, options: FitOptions) -> Job:
-    named = options.get("formula") or options.get("schema")
-    given = checked(options, FitOptions) | {"label": label or (None if named else "label")}
-    return keywords.fit_job(given, keywords.table_spec(given))
-
-
-def run_locally(job: Job, sites: Sites, policy: Policy, progress: Observer | None = None) -> Result:
+def _run(job: Job, sites: Sites, policy: Policy, progress: Observer | None = None) -> Result:
     assert job.data.design is None
-    return run_job(job, local.LocalTransport(open_sites(sites, job.data.label), policy), progress)
-
-
-def fitted(stored: Result) -> FitResult:
-    """The result, after its warnings; or the error of one that didn't converge."""
-    result = FitResult(stored)
-    for warning in result.warnings:
-        warnings.warn(warning, stacklevel=3)
-    if not result.converged:
-        raise NotConvergedError(result)
-    return result
+    shards = open_sites(sites, job.data.label or select(job.data).label)
+    return run_job(job, local.LocalTransport(shards, policy), progress)

@@ -41,6 +41,10 @@ class Forecast:
         )
         return dict(zip(LOSSES, errors.tolist(), strict=True))
 
+    def losses(self, moments: Floats) -> Floats:
+        """From E[(θ̂ − θ)(θ̂ − θ)ᵀ]."""
+        return np.array([np.trace(moments), np.vdot(moments, self._hessian) / 2])
+
     @cached_property
     def _whole(self) -> Floats | None:
         return self._predict(self._rows)
@@ -56,5 +60,4 @@ class Forecast:
         predict = load_scheme(self._options.scheme).predict
         if predict is None or self._values[0] < FLAT:
             return None
-        moments = predict(self._options, self._design, self._theta, rows)
-        return np.array([np.trace(moments), np.vdot(moments, self._hessian) / 2])
+        return self.losses(predict(self._options, self._design, self._theta, rows))

@@ -54,8 +54,8 @@ class Source(Protocol):
         """The law that the rows are drawn from, or None for real rows."""
 
     @property
-    def reference(self) -> str | None:
-        """The path of public rows at the coordinator."""
+    def reference(self) -> object:
+        """Public rows at the coordinator, or their path, or None."""
 
     @property
     def needs(self) -> Sequence[str]:

@@ -1,9 +1,9 @@
 """A node's share of a synthetic experiment, drawn in chunks as it is read."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from functools import cached_property
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -85,6 +85,13 @@ class Experiment:
 
     def model(self, transport: Transport, seed: int, l2: float, private: bool = False) -> Model:
         return Model(Columns.numbered(self.design.dim, l2), self._rows_by_site())
+
+    def to_json(self) -> dict[str, Any]:
+        return asdict(self)
+
+    @classmethod
+    def from_json(cls, stored: dict[str, Any]) -> "Experiment":
+        return cls(**stored | {"design": Design(**stored["design"])})
 
     def _rows_by_site(self) -> dict[int, int]:
         each, extra = divmod(self.rows, self.workers)

@@ -3,7 +3,6 @@
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
-from bitlogit.data.designs import Design
 from bitlogit.data.source import Source
 from bitlogit.data.spec import TableSpec
 from bitlogit.data.synthetic import Experiment
@@ -31,18 +30,12 @@ class Job:
         return derive_seed(self.seed, "public")
 
     def to_json(self) -> dict[str, Any]:
-        return asdict(self)
+        stored = {"options": asdict(self.options), "data": self.data.to_json(), "seed": self.seed}
+        return stored if self.kind == "fit" else stored | {"kind": self.kind, "model": self.model}
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> "Job":
-        data = stored["data"]
-        source: Experiment | TableSpec
-        if "design" in data:
-            source = Experiment(**data | {"design": Design(**data["design"])})
-        else:
-            source = TableSpec(
-                **data | {name: tuple(item) for name, item in data.items() if isinstance(item, list)}
-            )
+        source = (Experiment if "design" in stored["data"] else TableSpec).from_json(stored["data"])
         return cls(
             Options(**stored["options"]),
             source,
@@ -82,6 +75,10 @@ def check_job(job: Job) -> None:
             "`epsilon` needs a `schema` or a `reference`: the sites' summaries wouldn't be private."
         )
     with_parameters(job.options)
+    if job.data.design is None:
+        from bitlogit.data.selection import select
+
+        select(job.data)
 
 
 def declared_parameters(options: Options) -> Parameters:

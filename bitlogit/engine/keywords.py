@@ -1,7 +1,7 @@
 """From what a user gave, as flags or as Python keywords, to a job."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import fields
 from pathlib import Path
 from typing import Any, TypeVar
@@ -31,8 +31,10 @@ def table_spec(keywords: Mapping[str, Any]) -> TableSpec:
     """From a user's keywords, in which a list of names may be a lone one, and `schema` is a path."""
     changes: dict[str, Any] = {"label": keywords.get("label") or ""}
     for name in ("columns", "ignore", "categorical", "complete", "leave_out", "as_is"):
-        if (names := keywords.get(name)) is not None:
-            changes[name] = (names,) if isinstance(names, str) else tuple(map(str, names))
+        if keywords.get(name) is not None:
+            changes[name] = names(keywords[name])
+    if isinstance(complete := keywords.get("complete"), str):  # as `compare` advises it
+        changes["complete"] = tuple(complete.split(","))
     if "columns" in changes and not (changes["columns"] and all(map(str.strip, changes["columns"]))):
         raise InputError("`columns` is empty, or has an empty name. Name some, or leave it out to fit all.")
     if not any(keywords.get(name) for name in ("label", "formula", "schema")):
@@ -41,9 +43,18 @@ def table_spec(keywords: Mapping[str, Any]) -> TableSpec:
         changes["positive"] = str(positive)
     if isinstance(reference := keywords.get("reference"), str | os.PathLike):
         changes["reference"] = str(Path(reference).absolute())
+    elif reference is not None:
+        from bitlogit.data.readers.memory import TableInMemory
+
+        changes["reference"] = TableInMemory(reference)
     if (schema := keywords.get("schema")) is not None:
         changes["schema"] = read_text(Path(schema))
     return from_keywords(TableSpec, keywords, **changes)
+
+
+def names(given: Iterable[object]) -> tuple[str, ...]:
+    """A lone name is not a list of its letters."""
+    return (given,) if isinstance(given, str) else tuple(map(str, given))
 
 
 def from_keywords(kind: type[Settings], keywords: Mapping[str, Any], **changes: Any) -> Settings:

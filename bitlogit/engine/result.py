@@ -40,6 +40,8 @@ class Progress:
     predicted_excess_risk: float | None = None
     unlimited_squared_error: float | None = None
     unlimited_excess_risk: float | None = None
+    yardstick_squared_error: float | None = None  # under ε: PrivUnit's, by calculation
+    yardstick_excess_risk: float | None = None
     estimates: Mapping[str, float] = field(default_factory=dict)
     """By name, on the user's scale. A result's history doesn't keep them."""
 
@@ -81,7 +83,7 @@ def build_result(job: Job, transport: Transport, model: Model, fit: Fit, history
     names, converged = model.columns.names, fit.failure is None
     redundant = [
         f"{quoted(names[column])} is redundant and has no estimate: it is constant, or earlier "
-        f"columns determine it{' in the reference' if job.data.reference else ''}."
+        f"columns determine it{' in the reference' if 'reference' in job.data.needs else ''}."
         for column in fit.redundant
     ]
     lost = [

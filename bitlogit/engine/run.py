@@ -1,6 +1,7 @@
 """The coordinator's side of a run, from a job and a transport to the result."""
 
 from collections.abc import Callable
+from pkgutil import resolve_name
 
 from bitlogit.arrays import Floats, keep_freed_memory
 from bitlogit.data.source import Model
@@ -9,12 +10,23 @@ from bitlogit.engine.result import History, Observer, Result, build_result
 from bitlogit.protocol.transport import Transport
 from bitlogit.schemes import Task, load_scheme
 
+OTHER_KINDS = {
+    "describe": "bitlogit.engine.describe:describe",
+    "validate": "bitlogit.engine.validate:validate",
+}
+
 
 def run_job(job: Job, transport: Transport, observer: Observer | None = None) -> Result:
     """A function of the job and the frames alone, so a journal's frames give the same result again."""
     check_job(job)
     keep_freed_memory()
-    model, theory = job.data.model(transport, job.public_seed, job.options.l2), None
+    if job.kind != "fit":
+        result: Result = resolve_name(OTHER_KINDS[job.kind])(job, transport)
+        return result
+    model, theory = (
+        job.data.model(transport, job.public_seed, job.options.l2, bool(job.options.epsilon)),
+        None,
+    )
     if shards := job.data.drawn_shards(job.seed):
         from bitlogit.engine.theory import Theory  # start-up is most of a small run's time
 

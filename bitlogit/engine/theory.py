@@ -1,6 +1,7 @@
 """A synthetic run beside the theory: its estimates are measured against a θ that they never saw."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any, cast
 
 from bitlogit.arrays import Floats
@@ -30,6 +31,7 @@ class Theory:
         if options.bits is not None:
             heard = min(max(self._ledger.total().messages * options.rows_per_message, 1), heard)
             bounds = self._bounds(heard)
+            step |= {f"yardstick_{loss}": value for loss, value in (self._yardstick(heard) or {}).items()}
             step |= {f"{loss}_bound": bounds[loss] for loss in LOSSES}
         for name, expected in (
             ("predicted", self._forecast.predicted),
@@ -50,7 +52,22 @@ class Theory:
             "predicted": self._forecast.predicted(rows),
             "unlimited": self._forecast.unlimited(rows),
             "certificate": certificate,
+            "yardstick": self._yardstick(rows),
         }
+
+    def _yardstick(self, rows: int) -> Errors | None:
+        """Under ε, the error that PrivUnit would give on float vectors."""
+        each = self._privunit_a_row
+        return {loss: value / rows for loss, value in each.items()} if each else None
+
+    @cached_property
+    def _privunit_a_row(self) -> dict[str, float] | None:
+        if self._options.epsilon is None:
+            return None
+        from bitlogit.schemes.score.privacy import privunit_error
+
+        moments = self._rows * privunit_error(self._design, self._truth, self._rows, self._options.epsilon)
+        return dict(zip(LOSSES, self._forecast.losses(moments).tolist(), strict=True))
 
     def _bounds(self, rows: int) -> dict[str, Any]:
         options, requests = self._options, list(self._ledger.requests.values())

@@ -80,4 +80,6 @@ def _out_of_reach(question: Question) -> list[str]:
         return [*lines, "Even with no limit on bits, it takes more rows than a run can have."]
     if question.rows and pooled.rows > question.rows:
         return [*lines, f"More bits won't help: even with no limit on them, it takes {pooled.rows:,} rows."]
+    if question.epsilon:
+        return [*lines, f"Without `epsilon`, the pooled scheme would do from {pooled.rows:,} rows on."]
     return [*lines, f"The pooled scheme would do, from {pooled.rows:,} rows on."]

@@ -118,7 +118,7 @@ class Grid:
             load_quantiser(quantiser)
         cells, skipped = [], Counter[str]()
         for cell in dict.fromkeys(
-            _tidy(Cell(*values), given) for *values, given in itertools.product(*axes, choices)
+            _tidy(Cell(*values), given) for values in itertools.product(*axes) for given in choices
         ):
             if reason := _obstacle(cell):
                 skipped[reason] += 1

@@ -13,11 +13,12 @@ from bitlogit.bounds.minimax import LOSSES, kept_share
 from bitlogit.data.designs import Design
 from bitlogit.data.population import Population
 from bitlogit.data.synthetic import Experiment
-from bitlogit.engine.job import Job
+from bitlogit.engine.job import Job, with_parameters
+from bitlogit.engine.keywords import from_keywords
 from bitlogit.errors import InputError
 from bitlogit.experiments.grid import objection
 from bitlogit.experiments.search import least_enough, round_numbers
-from bitlogit.experiments.traffic import expected_traffic
+from bitlogit.experiments.traffic import Meter, expected_traffic
 from bitlogit.protocol.limits import MAX_BITS, MAX_ROWS
 from bitlogit.quantisers import load_quantiser
 from bitlogit.schemes import SCHEMES, load_scheme
@@ -44,6 +45,8 @@ class Question:
     quantiser: str | None = None
     average: bool = False
     rows_per_message: int = 1
+    epsilon: float | None = None
+    unknown_law: bool = False
 
     def __post_init__(self) -> None:
         if [self.rows, self.bits, self.error].count(None) != 1:
@@ -51,7 +54,7 @@ class Question:
         if self.error is not None and not 0 < self.error < math.inf:
             raise InputError(f"`error` is {self.error:g}, but must be a number above 0.")
         self.experiment(MAX_ROWS if self.rows is None else self.rows)
-        Options("", self.bits, self.quantiser, self.average, self.rows_per_message)
+        from_keywords(Options, vars(self), scheme="")
         load_quantiser(self.quantiser)
 
     def experiment(self, rows: int) -> Experiment:
@@ -59,9 +62,9 @@ class Question:
 
     def options(self, scheme: str, bits: int) -> Options:
         if load_scheme(scheme).least_bits is None:
-            return Options(scheme)
+            return Options(scheme, epsilon=self.epsilon)
         quantiser = self.quantiser if "quantiser" in load_scheme(scheme).takes else None
-        return Options(scheme, bits, quantiser, self.average, self.rows_per_message)
+        return replace(from_keywords(Options, vars(self), scheme=scheme, bits=bits), quantiser=quantiser)
 
     @cached_property
     def truths(self) -> list[tuple[Floats, Floats]]:
@@ -92,11 +95,14 @@ class Answer:
         return (self.uplink_bytes or 0) + (self.downlink_bytes or 0)
 
 
-def plan(question: Question, schemes: Sequence[str] = tuple(SCHEMES)) -> list[Answer]:
-    return [_answer(question, scheme) for scheme in dict.fromkeys(schemes)]
+def plan(
+    question: Question, schemes: Sequence[str] = tuple(SCHEMES), meter: Meter | None = None
+) -> list[Answer]:
+    """Without a `meter` there are no bytes."""
+    return [_answer(question, scheme, meter) for scheme in dict.fromkeys(schemes)]
 
 
-def _answer(question: Question, name: str) -> Answer:
+def _answer(question: Question, name: str, meter: Meter | None) -> Answer:
     scheme, dim = load_scheme(name), question.design.dim
     rows, bits = question.rows or MAX_ROWS, question.bits or MAX_BITS  # the best, for the one that is sought
     if reason := objection(Job(question.options(name, bits), question.experiment(rows))):
@@ -109,7 +115,7 @@ def _answer(question: Question, name: str) -> Answer:
         """The losses, and the mean square error of a logit."""
         figures, options = [], question.options(name, bits)
         for theta, hessian in question.truths[: None if name == "grouped" else DIRECTIONS]:
-            moments = predict(options, question.design, theta, rows)
+            moments = predict(with_parameters(options), question.design, theta, rows)
             logits = np.vdot(moments, question.design.covariance)
             figures.append((np.trace(moments), np.vdot(moments, hessian) / 2, logits))
         *losses, logit_variance = np.mean(figures, axis=0).tolist()
@@ -125,7 +131,12 @@ def _answer(question: Question, name: str) -> Answer:
         counts, sought = round_numbers(max(question.workers, dim), MAX_ROWS, 3), "rows"
         rows = least_enough(counts, lambda n: max(strains(n, bits)), lambda n: 1 / n, ROWS_SLACK) or rows
     elif question.bits is None and scheme.least_bits is not None:
-        counts, sought = round_numbers(scheme.least_bits, MAX_BITS, 2), "bits"
+        least = next(
+            k
+            for k in range(1, MAX_BITS + 1)
+            if not objection(Job(question.options(name, k), question.experiment(rows)))
+        )
+        counts, sought = round_numbers(least, MAX_BITS, 2), "bits"
         found = least_enough(counts, lambda k: max(strains(rows, k)), lambda k: 1 / kept_share(dim, k))
         bits = found or bits
 
@@ -140,7 +151,7 @@ def _answer(question: Question, name: str) -> Answer:
     answer = Answer(name, max(to_target, to_settle) <= 1, note, rows, options.bits, errors)
     if sought and not answer.feasible:
         return replace(answer, rows=question.rows, bits=options.bits and question.bits)
-    traffic = expected_traffic(options, question.experiment(rows), logit_variance)
-    return (
-        replace(answer, uplink_bytes=traffic.uplink, downlink_bytes=traffic.downlink) if traffic else answer
-    )
+    if meter is None:
+        return answer
+    uplink, downlink = expected_traffic(options, question.experiment(rows), meter)
+    return replace(answer, uplink_bytes=uplink, downlink_bytes=downlink)

@@ -1,10 +1,11 @@
 """A fit's coefficients and tests as tables."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from bitlogit.engine.coefficients import coefficients_of
 from bitlogit.engine.result import Result
-from bitlogit.report.tables import Table, p_value, rounded
+from bitlogit.report.tables import Table, as_text, p_value, rounded
 
 RESOLUTION = 0.02
 """In standard errors: twice what the seed can move an estimate of `pooled`. No finer digit is shown."""
@@ -96,3 +97,13 @@ def site_estimate_table(result: Result) -> Table | None:
     ]
     header = ["Coefficient", "Pooled", *(site["name"] for site in sites)]
     return Table("Each site's own estimates, with standard errors", header, rows)
+
+
+def comparison_text(test: Mapping[str, Any]) -> str:
+    rows = [
+        [name, str(model["parameters"]), *(f"{model[key]:,.2f}" for key in ("log_likelihood", "aic", "bic"))]
+        for name, model in zip(("smaller", "larger"), test["models"], strict=True)
+    ]
+    header = ("Model", "Coefficients", "Log-likelihood", "AIC", "BIC")
+    table = Table(f"Likelihood-ratio test, on {test['rows']:,} rows", header, rows)
+    return f"{as_text(table)}\n\nχ² = {test['statistic']:.2f} on {test['df']} df, p = {test['p']:.2g}"

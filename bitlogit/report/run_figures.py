@@ -9,12 +9,13 @@ from matplotlib.axes import Axes
 
 from bitlogit.arrays import Floats
 from bitlogit.bounds.minimax import applying, lower_bounds
+from bitlogit.data.model_spec import Variable
+from bitlogit.data.saved import saved_model
 from bitlogit.engine.job import Job
 from bitlogit.engine.result import Result
 from bitlogit.glm.inference import INTERVAL_WIDTH
 from bitlogit.report import drawing
 from bitlogit.report.drawing import COLOURS, GREY, Chart
-from bitlogit.report.sections import variables_of
 from bitlogit.report.tables import LOSS_NAMES
 from bitlogit.report.validation_figures import calibration_chart, roc_chart
 
@@ -91,7 +92,10 @@ def _against_truth(result: Result) -> Chart:
 
 def _comparable(result: Result) -> Entries:
     """All but the intercept. A number's coefficient is for a step near its spread; a 0/1 column's for 1."""
-    steps = {entry["name"]: _step(entry) for entry in variables_of(result) if not entry.get("levels")}
+    variables = saved_model(result).model.variables
+    steps = {
+        variable.name: _step(variable) for variable in variables if not (variable.levels or variable.knots)
+    }
     entries = []
     for entry in result["coefficients"]:
         if step := steps.get(entry["name"]):
@@ -101,10 +105,9 @@ def _comparable(result: Result) -> Entries:
     return entries[entries[0]["name"] == "intercept" :]
 
 
-def _step(variable: dict[str, Any]) -> float:
-    """The gap between a column's two values, if it has two. A result of release 0.1 can only hint at that."""
-    scale, centre = variable.get("scale", 1.0), variable.get("centre", 0.0)
-    return float(variable.get("gap") or (1 if scale <= 0.5 and 0 <= centre <= 1 else scale))
+def _step(variable: Variable) -> float:
+    """A column within 0 and 1 may be a 0/1 column, whatever its spread."""
+    return 1 if variable.scale <= 0.5 and 0 <= variable.centre <= 1 else variable.scale
 
 
 def _estimates(entries: Entries, converged: bool) -> tuple[Floats, Floats]:

@@ -97,19 +97,18 @@ def text_of(result: Result, full: bool = False) -> str:
     return "\n\n".join(filter(None, [head, *blocks, foot]))
 
 
-def variables_of(result: Result) -> list[dict[str, Any]]:
-    """The columns of a fit of files, each with its name, levels and scale."""
-    variables: list[dict[str, Any]] = result["model"].get("variables") or result["model"]["terms"]
-    return variables
-
-
 def _codings(result: Result) -> list[str]:
-    variables = variables_of(result)
+    from bitlogit.data.saved import saved_model  # a synthetic run needs none of its imports
+
+    variables = saved_model(result).model.variables
     notes = {
-        "Baselines": [
-            f"{entry['name']}={entry['levels'][0]}" for entry in variables if entry.get("levels", ())[1:]
+        "Baselines": [f"{each.column}={each.levels[0]}" for each in variables if each.levels[1:]],
+        "Units": [f"{each.column} in {each.unit}" for each in variables if each.unit],
+        "Knots": [
+            f"{each.name} at {' '.join(f'{knot:g}' for knot in each.knots)}"
+            for each in variables
+            if each.knots
         ],
-        "Units": [f"{entry['name']} in {entry['unit']}" for entry in variables if entry.get("unit")],
     }
     return [f"{name}: {', '.join(dict.fromkeys(items))}" for name, items in notes.items() if items]
 
@@ -126,7 +125,9 @@ def _site_table(result: Result) -> Table:
             "Bytes up": site["uplink"]["wire_bytes"] or None,  # a run in one process has no wire
             "Bytes down": site["downlink"]["wire_bytes"] or None,
         }
-        name = site["name"] + " (lost)" * site.get("lost", False)
+        name = (
+            site["name"] + " (lost)" * site.get("lost", False) + " (left out)" * site.get("left_out", False)
+        )
         return {"Site": name} | {column: number(count, ",") for column, count in counts.items()}
 
     sites, total = result["sites"], result | {"name": "Total"}

@@ -7,11 +7,11 @@ from bitlogit.data.spec import TableSpec
 from bitlogit.data.synthetic import Experiment
 from bitlogit.engine import keywords
 from bitlogit.engine.job import DEFAULT_BITS, Job
-from bitlogit.engine.responder import DEFAULT_MIN_ROWS
+from bitlogit.engine.policy import DEFAULT_MIN_ROWS
 from bitlogit.errors import InputError
 from bitlogit.schemes import SCHEMES
 from bitlogit_cli.options import add_design_arguments, parameter
-from bitlogit_node.conversation import Limits
+from bitlogit_node.limits import Limits
 from bitlogit_proto.channels import DEFAULT_DEADLINE
 
 
@@ -97,14 +97,14 @@ def add_output_arguments(parser: ArgumentParser) -> None:
 def add_limit_arguments(parser: ArgumentParser, min_cell: int = 1) -> None:
     add = parser.add_argument_group("what a node will send").add_argument
     add("--max-uplink", type=_count, metavar="BYTES", help="at most this much in the run, restarts included")
-    wording = "no sums or summaries over fewer rows (default %(default)s)"
-    add("--min-rows", type=_count, default=DEFAULT_MIN_ROWS, metavar="N", help=wording)
-    wording = "keep back the rows of a level or value that fewer share (default %(default)s)"
-    add("--min-cell", type=_count, default=min_cell, metavar="N", help=wording)
+    wording = f"no sums or summaries over fewer rows (default {DEFAULT_MIN_ROWS})"
+    add("--min-rows", type=_count, metavar="N", help=wording)
+    wording = f"keep back the rows of a level or value that fewer share (default {min_cell})"
+    add("--min-cell", type=_count, metavar="N", help=wording)
 
 
 def limits_from(arguments: Namespace) -> Limits:
-    return Limits(arguments.max_uplink, arguments.min_rows)
+    return Limits(arguments.max_uplink, arguments.min_rows, arguments.min_cell)
 
 
 def experiment_from(arguments: Namespace) -> Experiment:
@@ -123,6 +123,12 @@ def run_at_sites(arguments: Namespace, job: Job) -> int:
     """Run a job on a local node for each file, or in a standing study. Gives the exit status."""
     if bool(arguments.files) == bool(arguments.connect):
         raise InputError("Give a file for each site, or else --connect with a study's invite.")
+    if arguments.connect:
+        if limits_from(arguments) != Limits():
+            raise InputError("In a study, each site's owner sets its limits. Drop --min-rows and the like.")
+        from bitlogit_cli.running import run_in_study
+
+        return run_in_study(arguments, job)
     from bitlogit.data.site_names import name_files
     from bitlogit_cli.launcher import launch
 

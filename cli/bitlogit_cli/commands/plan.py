@@ -3,7 +3,10 @@
 import json
 from argparse import ArgumentParser, Namespace
 from dataclasses import asdict
+from pathlib import Path
 
+from bitlogit.data.designs import DESIGNS
+from bitlogit.engine.keywords import read_text
 from bitlogit.engine.result import FORMAT
 from bitlogit.experiments.advice import advise, size
 from bitlogit.experiments.plan import Answer, Question, plan
@@ -11,6 +14,7 @@ from bitlogit.report.tables import LOSS_NAMES, number
 from bitlogit.schemes import SCHEMES
 from bitlogit_cli.options import add_design_arguments, design_from, whole_number
 from bitlogit_cli.terminal import plain, print_table
+from bitlogit_coordinator.meter import wire_bytes
 
 OUT_OF_REACH = 3
 
@@ -29,14 +33,34 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--quantiser", metavar="NAME", help="for the schemes that take one")
     add("--average", action="store_true", help="K bits a row on average")
     add("--rows-per-message", type=int, default=1, metavar="L", help="K bits for each L rows")
+    add("--epsilon", type=float, metavar="E", help="each message is ε-locally differentially private")
+    add("--unknown-law", action="store_true", help="the law of X is learnt from the messages")
+    add("--schema", type=Path, metavar="FILE", help="plan for a fit under this schema, which gives --dim")
     parser.add_argument("--json", action="store_true", help="print JSON in place of the table")
 
 
 def execute(arguments: Namespace) -> int:
-    names = ("signal", "workers", "rows", "bits", "error", "quantiser", "average", "rows_per_message")
+    if arguments.schema:
+        from bitlogit.data.schema import parse_schema
+
+        arguments.dim, arguments.unknown_law = parse_schema(read_text(arguments.schema)).model.dim, True
+        if arguments.design == DESIGNS[0]:
+            arguments.design = "gaussian"  # real rows' law doesn't depend on θ
+    names = (
+        "signal",
+        "workers",
+        "rows",
+        "bits",
+        "error",
+        "quantiser",
+        "average",
+        "rows_per_message",
+        "epsilon",
+        "unknown_law",
+    )
     given = {name: getattr(arguments, name) for name in names}
     question = Question(design_from(arguments), loss=arguments.loss.replace("-", "_"), **given)
-    answers = plan(question, arguments.scheme or list(SCHEMES))
+    answers = plan(question, arguments.scheme or list(SCHEMES), wire_bytes)
     choice, advice = advise(question, answers)
     if arguments.json:
         report = {"format": FORMAT, "question": asdict(question), "schemes": list(map(asdict, answers))}

@@ -4,7 +4,7 @@ from argparse import ArgumentParser, Namespace
 
 from bitlogit_cli import jobs
 from bitlogit_cli.launcher import launch
-from bitlogit_node.conversation import Limits
+from bitlogit_node.limits import Limits
 
 
 def add_arguments(parser: ArgumentParser) -> None:

@@ -1,9 +1,12 @@
-"""The keywords of the Python API. Each is the option of that name on the command line."""
+"""The jobs that Python's keywords describe. Each keyword is the option of that name on the command line."""
 
 import os
 from collections.abc import Mapping, Sequence
 from typing import Any, TypedDict
 
+from bitlogit.api.result import Saved, stored
+from bitlogit.engine import keywords
+from bitlogit.engine.job import Job
 from bitlogit.protocol.plugins import Parameters
 
 
@@ -22,16 +25,19 @@ class SchemeOptions(Seeded, total=False):
     l2: float
 
 
-class TableOptions(Seeded, total=False):
+class ReadingOptions(Seeded, total=False):
+    leave_out: Sequence[str]
+    encoding: str
+    decimal: str | None
+
+
+class TableOptions(ReadingOptions, total=False):
     positive: str | float | None
     columns: Sequence[str] | None
     ignore: Sequence[str]
     categorical: Sequence[str]
     as_is: Sequence[str]
     allow_copies: bool
-    leave_out: Sequence[str]
-    encoding: str
-    decimal: str | None
 
 
 class FitOptions(SchemeOptions, TableOptions, total=False):
@@ -45,6 +51,27 @@ class FitOptions(SchemeOptions, TableOptions, total=False):
     firth: bool
     reference: Any  # a path or a data frame
     schema: str | os.PathLike[str] | None
+
+
+def fit(label: str | None, options: FitOptions) -> Job:
+    named = options.get("formula") or options.get("schema")
+    given = checked(options, FitOptions) | {"label": label or (None if named else "label")}
+    return keywords.fit_job(given, keywords.table_spec(given))
+
+
+def describe(label: str, options: TableOptions) -> Job:
+    from bitlogit.engine.describe import describe_job
+
+    return describe_job(
+        keywords.table_spec(checked(options, TableOptions) | {"label": label}), options.get("seed", 0)
+    )
+
+
+def validate(model: Saved, options: ReadingOptions) -> Job:
+    from bitlogit.engine.validate import validate_job
+
+    given = checked(options, ReadingOptions)
+    return validate_job(stored(model), **given | {"leave_out": keywords.names(given.get("leave_out", ()))})
 
 
 def checked(given: Mapping[str, Any], allowed: Any) -> dict[str, Any]:
