@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Iterator
 from concurrent.futures import BrokenExecutor, CancelledError, Executor, Future
+from functools import cache
+from importlib.metadata import version
 from itertools import islice
 from pathlib import Path
 from queue import SimpleQueue
@@ -39,12 +41,10 @@ def run_sweep(
                 write_tables(sweep, folder)
 
 
-def measure(cell: Cell, seed: int, revision: int) -> Run:
-    """One repeat, in whichever process is given it. `revision` is the scheme's in the sweep's own process."""
-    if revision != (own := load_scheme(cell.scheme).revision):
-        raise BitlogitError(
-            f"A worker has revision {own} of the scheme, not {revision}. Install one release."
-        )
+def measure(cell: Cell, seed: int, code: str) -> Run:
+    """One repeat, in whichever process is given it. `code` is that of the sweep's own process."""
+    if code != (own := _code(cell.scheme)):
+        raise BitlogitError(f"A worker has bitlogit {own}. Install {code} there, as here.")
     # The number of threads changes rounding. It isn't restored, as other runs may share this process.
     threadpool_limits(1)
     result = simulate(cell.job(seed))
@@ -55,8 +55,13 @@ def measure(cell: Cell, seed: int, revision: int) -> Run:
     return (
         run
         | {name: result["uplink"][name] for name in ("messages", "message_bits", "summary_bits")}
-        | {"revision": revision}
+        | {"revision": load_scheme(cell.scheme).revision}
     )
+
+
+@cache
+def _code(scheme: str) -> str:
+    return f"{version('bitlogit')} with revision {load_scheme(scheme).revision} of {scheme}"
 
 
 def _finished(sweep: Sweep, executor: Executor) -> Iterator[tuple[Slot, Run]]:
@@ -64,9 +69,7 @@ def _finished(sweep: Sweep, executor: Executor) -> Iterator[tuple[Slot, Run]]:
     try:
         while True:
             for cell, repeat in islice(waiting, WINDOW - len(running)):
-                future = executor.submit(
-                    measure, cell, cell.seed(sweep.seed, repeat), load_scheme(cell.scheme).revision
-                )
+                future = executor.submit(measure, cell, cell.seed(sweep.seed, repeat), _code(cell.scheme))
                 running[future] = cell, repeat
                 future.add_done_callback(done.put)
             if not running:

@@ -90,7 +90,7 @@ def test_a_run_that_did_not_converge_never_passes_silently(tmp_path):
         ((FEATURES, LABELS), "site-1: A site must be"),
         ([(FEATURES[:, 0], LABELS)], "must be .rows, columns."),
         ([(FEATURES, LABELS[:5])], "one length"),
-        ([(TABLE, LABELS)], "have a column 'label'"),
+        ([(TABLE, LABELS)], 'have a column "label"'),
         ([TABLE[["x1", "x1", "label"]]], "one name"),
         (["no-such-file.csv"], "doesn't exist"),
     ],

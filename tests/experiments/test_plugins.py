@@ -50,7 +50,8 @@ def test_the_quantiser_is_unbiased_and_knows_its_noise():
 
 def test_in_a_sweep_the_scheme_falls_as_one_over_n(bitlogit):
     assert (
-        bitlogit(f"sweep {SETTING} --scheme descent --rows 4000 64000 --repeats 8 --jobs 1 --out out")[0] == 0
+        bitlogit(f"sweep {SETTING} --scheme descent --rows 20000 64000 --repeats 8 --jobs 1 --out out")[0]
+        == 0
     )
     slope, margin = fit_slope(summarise(load_sweep(Path("out"))), "rows", "squared_error")
     assert abs(slope + 1) < 1.5 * margin < 0.7
@@ -131,7 +132,7 @@ def test_a_sweep_varies_a_parameter_and_a_run_repeats_it(bitlogit):
         signal=1,
         bits=5,
         workers=2,
-        rows=4000,
+        rows=20_000,
         scheme="descent",
         parameters={"gain": 0.01},
         seed=slow["seed"],

@@ -103,7 +103,7 @@ def test_another_sweep_never_touches_a_used_folder(tmp_path, change):
     ("name", "content", "message"),
     [
         ("runs.csv", "mine", "not from a sweep"),
-        (JOURNAL, '{"format": 2}\n', "later bitlogit"),
+        (JOURNAL, '{"format": 99}\n', "later bitlogit"),
         (JOURNAL, "mine\n", "line 1"),
     ],
 )
@@ -115,7 +115,7 @@ def test_other_files_are_left_alone(tmp_path, name, content, message):
 
 
 def test_a_folder_takes_one_sweep_at_a_time(tmp_path):
-    with recording(tmp_path, Sweep(Grid().cells()[0], 1)), pytest.raises(InputError, match="is running"):
+    with recording(tmp_path, Sweep(Grid().cells()[0], 1)), pytest.raises(InputError, match="in use"):
         sweep_here(tmp_path)
 
 
