@@ -14,7 +14,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from bitlogit.data.withholding import Mask
 from bitlogit.errors import ProtocolError
 
 Entry = dict[str, Any]
@@ -30,11 +29,11 @@ class RowSet:
     packed: bytes = field(repr=False)  # a bit for each row of the file, deflated
 
     @classmethod
-    def of(cls, version: str, columns: frozenset[str], rows: Mask) -> "RowSet":
+    def of(cls, version: str, columns: frozenset[str], rows: NDArray[np.bool_]) -> "RowSet":
         return cls(version, columns, int(np.count_nonzero(rows)), zlib.compress(np.packbits(rows).data, 1))
 
-    def mask(self, table_rows: int) -> Mask:
-        bits: NDArray[np.uint8] = np.frombuffer(zlib.decompress(self.packed), np.uint8)
+    def mask(self, table_rows: int) -> NDArray[np.bool_]:
+        bits = np.frombuffer(zlib.decompress(self.packed), np.uint8)
         return np.unpackbits(bits, count=table_rows).view(np.bool_)
 
 
@@ -65,9 +64,8 @@ class Disclosed:
         if "data" in entry:
             self.versions.add(entry["data"])
         if entry.get("claims"):
-            # The first release stored no order, so its rows are never asked again in any.
             spoken = self._spoken[entry.get("scope", "")]
-            spoken.order = entry.get("order", "unknown")
+            spoken.order = entry.get("order") or f"{entry['data']} {entry['seed']}"  # as release 0.1 had it
             spoken.claims |= {digest: (start, stop) for digest, (start, stop) in entry["claims"].items()}
         if "cuts" in entry:
             self.cuts[entry["order"]].update(entry["cuts"])

@@ -1,15 +1,18 @@
 """The two limits on what a node answers: its owner's policy, and the terms that its invite states."""
 
-import tomllib
-from dataclasses import asdict, dataclass, fields, replace
+from collections.abc import Iterable
+from dataclasses import dataclass, fields, replace
 from datetime import date
 from typing import TYPE_CHECKING, Any
 
-from bitlogit.data.readers.spelling import quoted
+from bitlogit.data.readers.spelling import key, listed, quoted
+from bitlogit.data.spec import TableSpec
 from bitlogit.errors import InputError, ProtocolError
-from bitlogit.protocol import Budget, Kind, Request
+from bitlogit.protocol import Kind, Request
+from bitlogit.schemes import load_scheme
 
 if TYPE_CHECKING:
+    from bitlogit.data.selection import Selection
     from bitlogit.engine.job import Job
 
 DEFAULT_MIN_CELL = 3
@@ -32,6 +35,8 @@ class Policy:
     @classmethod
     def parse(cls, text: str, title: str, base: "Policy | None" = None) -> "Policy":
         """From TOML. A key that it lacks keeps its value in `base`."""
+        import tomllib
+
         try:
             given = tomllib.loads(text.removeprefix("\ufeff"))
         except tomllib.TOMLDecodeError as error:
@@ -41,25 +46,42 @@ class Policy:
                 raise InputError(f"{title}: {quoted(name)} {wanted}.")
         return replace(base or cls(), **_with_tuples(given))
 
-    def check(self, budget: Budget, jobs: tuple[str, ...]) -> None:
+    def check(self, request: Request, jobs: tuple[str, ...]) -> None:
         """Refuse a request that is part of one of these kinds of job."""
+        self.check_job(jobs)
+        if request.budget.kind.spends_rows:
+            self.check_bits(request.budget.bits, request.budget.kind is Kind.AVERAGE)
+        elif request.scheme and (bits := load_scheme(request.scheme).least_bits):
+            self.check_bits(bits)  # the summaries that prepare for messages would leave in vain
+
+    def check_job(self, jobs: tuple[str, ...]) -> None:
         if self.closes and date.today() > self.closes:
             raise InputError(f"The site's policy closed the study on {self.closes}. Leave the site out.")
         if self.jobs is not None and not set(jobs) & set(self.jobs):
             raise InputError(
                 f"The site's policy doesn't allow {jobs[0]}. Its owner can add that to its jobs."
             )
-        if self.max_bits is None or not budget.kind.spends_rows:
-            return
-        if not self.max_bits:
+
+    def check_bits(self, bits: int, average: bool = False) -> None:
+        if self.max_bits == 0:
             raise InputError(
-                "The site sends sums only. Leave out `bits`, or its owner can set max_bits in its `policy`."
+                "The site sends sums only. Leave out `bits`, or its owner can set max_bits in a `policy`."
             )
-        if budget.bits > self.max_bits or budget.kind is Kind.AVERAGE:
+        if self.max_bits is not None and (bits > self.max_bits or average):
             raise InputError(
                 f"The site's policy allows at most {self.max_bits} bits from any row. "
                 f"Pass `bits={self.max_bits}`, without `average`."
             )
+
+    def check_columns(self, names: Iterable[str], asked_by_name: bool) -> None:
+        """A column that nobody named stays unnamed."""
+        if self.columns is None:
+            return
+        if barred := [name for name in names if key(name) not in map(key, self.columns)]:
+            allowed = f"The site's policy allows only the columns {', '.join(map(quoted, self.columns))}"
+            remedy = "Choose among those with `columns` or `formula`."
+            named = f"{allowed}, and not {listed(barred)}. {remedy}"
+            raise InputError(named if asked_by_name else f"{allowed}. {remedy}").with_private(named)
 
     def require_rows(self, rows: int) -> None:
         """Refuse to describe so few rows that the description would give them away."""
@@ -68,6 +90,23 @@ class Policy:
                 f"The site won't send sums or summaries over {rows} rows, as its `min_rows` is "
                 f"{self.min_rows}. Start it with `min_rows={max(rows, 1)}`, or leave the site out."
             )
+
+    def __str__(self) -> str:
+        messages = (
+            "sums only"
+            if self.max_bits == 0
+            else self.max_bits and f"at most {self.max_bits} bits from a row"
+        )
+        limits = [
+            f"no cell of under {self.min_cell} rows" if self.min_cell > 1 else "no floor on cells",
+            self.min_rows > 1 and f"no sum over fewer than {self.min_rows} rows",
+            messages,
+            self.columns is not None and f"only the columns {', '.join(map(quoted, self.columns))}",
+            self.jobs is not None and f"only jobs to {' or '.join(self.jobs)}",
+            self.max_uplink is not None and f"at most {self.max_uplink:,} bytes",
+            self.closes and f"nothing after {self.closes}",
+        ]
+        return "; ".join(limit for limit in limits if isinstance(limit, str))
 
 
 STANDING = Policy(max_bits=0)
@@ -87,34 +126,76 @@ class Terms:
     rows_per_message: int = 1
     epsilon: float | None = None
     sums: bool = True  # whether the sites send more than counts and row messages
+    selection: "Selection | None" = None  # the label and the columns; None for synthetic rows
 
     @classmethod
     def of(cls, job: "Job") -> "Terms":
-        options = job.options
+        """At the coordinator, since it reads the job's formula."""
+        options, selection = job.options, None
         sums = options.epsilon is None and not {"schema", "reference"} & {*job.data.needs}
-        return cls(
-            job.kind,
-            options.scheme,
-            options.bits,
-            options.average,
-            options.rows_per_message,
-            options.epsilon,
-            sums,
-        )
+        if isinstance(job.data, TableSpec):
+            from msgspec import structs
+
+            from bitlogit.data.saved import saved_model
+            from bitlogit.data.selection import select
+
+            selection = saved_model(job.model).selection if job.model else select(job.data)
+            selection = structs.replace(selection, every_row=bool(options.epsilon or job.data.schema))
+        budget = (options.bits, options.average, options.rows_per_message, options.epsilon)
+        return cls(job.kind, options.scheme, *budget, sums, selection)
 
     def to_json(self) -> dict[str, Any]:
-        return asdict(self)
+        stored = dict(vars(self))
+        if self.selection:
+            from msgspec import json
+
+            stored["selection"] = json.decode(json.encode(self.selection))
+        return stored
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> "Terms":
-        return cls(**stored)
+        """Nonsense raises TypeError or ValueError."""
+        if stored.get("selection") is None:
+            return cls(**stored)
+        from msgspec import convert
+
+        from bitlogit.data.selection import Selection
+
+        return replace(cls(**stored), selection=convert(stored["selection"], Selection))
+
+    def __str__(self) -> str:
+        if not self.kind:
+            return "none are stated, so only the node's policy binds"
+        rows = columns_in_words(self.selection) if self.selection else "synthetic rows"
+        if self.kind != "fit":
+            return f"{self.kind} on {rows}, from sums only"
+        each = f"for each {self.rows_per_message:,} rows" if self.rows_per_message > 1 else "from each row"
+        messages = f"{self.bits} bits {each}{' on average' * self.average}" if self.bits else "sums only"
+        noise = f" at ε = {self.epsilon:g}" if self.epsilon else ""
+        rest = "" if not self.bits else ", and summaries" if self.sums else ", and no sums"
+        return f"fit {rows} with the scheme {self.scheme}: {messages}{noise}{rest}"
 
     def check(self, request: Request, jobs: tuple[str, ...]) -> None:
         """Refuse a request that is part of one of these kinds of job, unless it is within the terms."""
         if self.kind and (excess := self._excess(request, jobs)):
-            raise ProtocolError(
-                f"The coordinator asked for {excess}, which is beyond the terms of its invite."
-            )
+            raise _beyond(excess)
+
+    def check_selection(self, asked: "Selection") -> None:
+        if not self.kind:
+            return
+        stated = self.selection
+        if stated is None or key(asked.label) != key(stated.label):
+            raise _beyond(f"the label {quoted(asked.label)}")
+        if asked.every_row != stated.every_row:
+            raise _beyond("messages from every row" if asked.every_row else "a choice of rows")
+        ignored = set(map(key, stated.ignore)) - set(map(key, stated.named))
+        if asked.columns is None and (stated.columns is not None or ignored - set(map(key, asked.ignore))):
+            raise _beyond("every column")
+        for name in asked.named:
+            if key(name) in ignored or (
+                stated.columns is not None and key(name) not in map(key, stated.columns)
+            ):
+                raise _beyond(f"the column {quoted(name)}")
 
     def _excess(self, request: Request, jobs: tuple[str, ...]) -> str | None:
         budget = request.budget
@@ -131,6 +212,22 @@ class Terms:
         if self.epsilon is not None and (budget.epsilon is None or budget.epsilon > self.epsilon):
             return f"messages with ε = {budget.epsilon:g}" if budget.epsilon else "messages with no noise"
         return None
+
+
+def columns_in_words(selection: "Selection") -> str:
+    if selection.features is not None:
+        columns = (
+            listed(selection.named) if len(selection.named) > 30 else ", ".join(map(quoted, selection.named))
+        )
+    else:
+        columns = "every other column" + f" but {', '.join(map(quoted, selection.ignore))}" * bool(
+            selection.ignore
+        )
+    return f"the label {quoted(selection.label)}{f' and {columns}' * bool(columns)}"
+
+
+def _beyond(excess: str) -> ProtocolError:
+    return ProtocolError(f"The coordinator asked for {excess}, which is beyond the terms of its invite.")
 
 
 def _objection(name: str, value: object) -> str | None:

@@ -1,37 +1,37 @@
-"""The node's side of the exchange: pick the rows, call the scheme's encoder and hold it to the budget."""
+"""The node's side of the exchange: check a request, pick its rows, and hold the answer to its budget.
 
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+Invariants:
+- The terms and the policy are checked before any row is read.
+- By the time a frame is given, `disclosed` has every entry that must be stored before the frame leaves.
+- A refusal changes nothing that a later request depends on.
+"""
+
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from bitlogit.arrays import Bits, keep_freed_memory
+from bitlogit.data.synthetic import SyntheticShard
 from bitlogit.engine.disclosed import Disclosed
 from bitlogit.engine.policy import DEFAULT_MIN_ROWS as DEFAULT_MIN_ROWS
 from bitlogit.engine.policy import Policy, Terms
-from bitlogit.errors import ProtocolError
-from bitlogit.protocol import Block, Frame, Kind, Request, Rows, Shard, cut
+from bitlogit.engine.queries import find_query, in_words
+from bitlogit.errors import BitlogitError, ProtocolError
+from bitlogit.protocol import Block, Frame, Kind, Request, Rows, Shard
+from bitlogit.protocol.blocks import Blocks
 from bitlogit.protocol.packing import pack
+from bitlogit.protocol.query import Query, SumQuery
 from bitlogit.schemes import load_scheme
 
+if TYPE_CHECKING:
+    from bitlogit.engine.table_guard import TableGuard
 
-@dataclass
-class SpentRows:
-    """Which positions have spoken in this run, and to which request."""
-
-    seed: int | None = None  # another seed would put other rows at the same positions
-    claims: dict[str, tuple[int, int]] = field(default_factory=dict)  # request digest to (start, stop)
-
-    def claim(self, request: Request, site: int) -> None:
-        """Record a request's rows. An identical repeat is fine, since its answer tells nothing new."""
-        digest, span = request.digest(site), request.spans[site]
-        if digest in self.claims:
-            return
-        overlaps = any(max(start, span.start) < min(stop, span.stop) for start, stop in self.claims.values())
-        if overlaps or self.seed not in (None, request.seed):
-            raise ProtocolError("The coordinator asked for a second message from rows that have sent one.")
-        self.seed = request.seed
-        self.claims[digest] = (span.start, span.stop)
+PRIVATE = "private"
+"""The scope in which a row sends one private message: the whole invite, since ε is spent for good."""
 
 
 @dataclass
@@ -45,57 +45,98 @@ class Responder:
 
     def __post_init__(self) -> None:
         keep_freed_memory()
-        self._spent = self.terms if isinstance(self.terms, SpentRows) else None
-        if isinstance(self.policy, int):
-            self.policy, self.terms = Policy(1, self.policy), Terms()
 
     def answer(self, request: Request, site: int, first_frame: int = 0) -> Iterator[Frame]:
-        """Accept or refuse the request now, and give its frames lazily.
-
-        `disclosed` covers each frame by the time that it is given.
-        """
-        kind, span = request.budget.kind, request.spans[site]
-        self.terms.check(request, ("fit",))
-        self.policy.check(request.budget, ("fit",))
+        """Accept or refuse the request now, and give its frames lazily."""
+        query, jobs = find_query(request)
+        self.terms.check(request, jobs)
+        self.policy.check(request, jobs)
+        if request.budget.kind.spends_rows:
+            frames = self._messages(request, site, first_frame)
+        else:
+            survey = request.budget.kind is Kind.SURVEY
+            payload = self._survey(request, query) if survey else self._sums(request, site, query)
+            frame = Frame(site, 0, 8 * len(payload), payload)
+            request.check(frame)
+            frames = iter([frame])
         self.disclosed.add_version(self.version)
-        if kind is Kind.SURVEY:
-            return iter([_whole_frame(request, site, self.shard.survey(request, self.policy.min_rows))])
-        rows = self.shard.open(request, site)
-        if not 0 <= span.start <= span.stop <= len(rows):
-            raise ProtocolError(f"Rows {span.start:,} to {span.stop:,} were asked for, of {len(rows):,}.")
-        if kind.spends_rows:
-            if self._spent:
-                self._spent.claim(request, site)
-            # A row's privacy is spent for good, so there the scope is the whole invite.
-            scope = self.job if request.budget.epsilon is None else "private"
-            self.disclosed.claim(scope, f"{self.version} {request.seed} {site}", request.digest(site), span)
-            return self._message_frames(request, site, rows, first_frame)
-        self.policy.require_rows(len(span))
-        payload = load_scheme(request.scheme).answer(request, _blocks(request, site, rows, span))
-        return iter([_whole_frame(request, site, payload)])
+        return frames
 
     def in_words(self, request: Request, site: int) -> str:
-        return f"{request.budget.kind} over {len(request.spans[site]):,} rows"
+        """For the node's log. It describes even a request that is refused."""
+        with suppress(BitlogitError):
+            return in_words(request, site)
+        return "A request that this node can't read"
 
-    def _message_frames(self, request: Request, site: int, rows: Rows, first_frame: int) -> Iterator[Frame]:
-        encode = load_scheme(request.scheme).encoder_for(request)
-        for index in range(first_frame, request.frame_count(site)):
-            blocks = _blocks(request, site, rows, request.frame_span(site, index))
+    @cached_property
+    def _table(self) -> "TableGuard | None":
+        """None for rows that are nobody's."""
+        if isinstance(self.shard, SyntheticShard):
+            return None
+        from bitlogit.data.shard import TableShard  # a synthetic run needn't load the readers
+        from bitlogit.engine.table_guard import TableGuard
+
+        if not isinstance(self.shard, TableShard):
+            return None
+        return TableGuard(self.shard, self.policy, self.terms, self.disclosed, self.version)
+
+    def _survey(self, request: Request, query: Query | None) -> bytes:
+        if self._table is None:
+            raise ProtocolError("The coordinator asked about a file, but this node draws synthetic rows.")
+        return self._table.survey(request, query)
+
+    def _sums(self, request: Request, site: int, query: Query | None) -> bytes:
+        span = request.spans[site]
+        rows, _ = self._open(request, site)
+        self.policy.require_rows(len(span))
+        if self._table:
+            rows = self._table.rows_to_sum(
+                request, site, query.cuts(site) if isinstance(query, SumQuery) else ()
+            )
+        any_order = isinstance(query, SumQuery) and query.any_order
+        blocks = Blocks(rows, span, site, request.seed, request.budget, any_order)
+        if request.scheme:
+            return load_scheme(request.scheme).answer(request, blocks)
+        assert isinstance(query, SumQuery)
+        return replace(query, min_cell=self.policy.min_cell).answer(blocks)  # type: ignore[call-arg]
+
+    def _messages(self, request: Request, site: int, first_frame: int) -> Iterator[Frame]:
+        budget, digest = request.budget, request.digest(site)
+        encode, (rows, order) = _encoder(request), self._open(request, site)
+        self.disclosed.claim(PRIVATE if budget.epsilon else self.job, order, digest, request.spans[site])
+
+        def frame(index: int) -> Frame:
+            span = request.frame_span(site, index)
+            if (sent := self.disclosed.frames.get((digest, index))) is not None:
+                return Frame(site, index, len(span) * budget.bits, sent)
+            blocks = Blocks(rows, span, site, request.seed, budget)
             bits = np.concatenate([_within_budget(request, block, encode(block)) for block in blocks])
-            yield Frame(site, index, bits.size, pack(bits))
+            if budget.epsilon:  # fresh noise for a repeat could be averaged away
+                self.disclosed.add_frame(digest, index, pack(bits))
+            return Frame(site, index, bits.size, pack(bits))
+
+        return map(frame, range(first_frame, request.frame_count(site)))
+
+    def _open(self, request: Request, site: int) -> tuple[Rows, str]:
+        """The rows, and a name for their order."""
+        rows: Rows
+        if self._table:
+            rows, order = self._table.open(request, site)
+        else:
+            rows, order = self.shard.open(request, site), f"{self.version} {request.seed}"
+        span = request.spans[site]
+        if not 0 <= span.start <= span.stop <= len(rows):
+            raise ProtocolError(f"Rows {span.start:,} to {span.stop:,} were asked for, of {len(rows):,}.")
+        return rows, order
 
 
-def _whole_frame(request: Request, site: int, payload: bytes) -> Frame:
-    frame = Frame(site, 0, 8 * len(payload), payload)
-    request.check(frame)
-    return frame
+def _encoder(request: Request) -> Callable[[Block], Bits]:
+    scheme = load_scheme(request.scheme)
+    if request.budget.epsilon is None:
+        return scheme.encoder_for(request)
+    from bitlogit.quantisers.privacy import private_encoder
 
-
-def _blocks(request: Request, site: int, rows: Rows, span: range) -> Iterator[Block]:
-    for piece in cut(span, request.budget.block_rows):
-        features, labels = rows.read(piece)
-        shown = labels[:0] if request.budget.kind is Kind.SUMMARY else labels
-        yield Block(features, shown, site, piece.start, request.seed)
+    return private_encoder(scheme.query(request), request.budget)
 
 
 def _within_budget(request: Request, block: Block, bits: Bits) -> Bits:
