@@ -1,0 +1,45 @@
+"""How well a model predicts, overall and at each site."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from bitlogit.engine.result import Result
+from bitlogit.report.tables import Table, number
+
+LINE = {"slope": "Slope", "intercept": "Intercept", "in_the_large": "In the large"}
+NOTE = (
+    "The slope and the intercept are of the labels' logistic regression on the model's logits, with standard "
+    "errors. In the large is the intercept when the slope is held at 1."
+)
+
+
+def tables(result: Result) -> list[Table | str]:
+    parts = [*(site for site in result["sites"] if site["rows"]), result | {"name": "Overall"}]
+    bins = [
+        [f"{part['rows']:,.0f}", number(part["predicted"], "#.3g"), number(part["observed"], "#.3g")]
+        for part in result["calibration"]["bins"]
+    ]
+    return [
+        Table.of("Performance", list(map(_row, parts))),
+        NOTE,
+        Table(
+            "Calibration, from the lowest predicted risk to the highest",
+            ["Group", "Rows", "Predicted", "Observed"],
+            [[str(place), *row] for place, row in enumerate(bins, 1)],
+        ),
+    ]
+
+
+def _row(part: Mapping[str, Any]) -> dict[str, str]:
+    line = part["calibration"]
+    return {
+        "Site": part["name"],
+        "Rows": number(part["rows"], ","),
+        "Events": number(part["events"], ","),
+        "Log-loss": number(part["log_loss"], "#.4g"),
+        "Brier": number(part["brier"], "#.4g"),
+        "AUC": number(part["auc"], ".3f"),
+    } | {
+        words: "" if line[field] is None else f"{line[field]:z.2f} ± {line[f'{field}_std_error']:.2f}"
+        for field, words in LINE.items()
+    }
