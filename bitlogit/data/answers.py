@@ -17,10 +17,10 @@ from bitlogit.data.formula import Expression
 from bitlogit.data.labels import is_binary
 from bitlogit.data.location import CENTRE_STEPS, GLANCE_ROWS, MOST_QUANTILES, QUANTILE_STEPS, Location, locate
 from bitlogit.data.matrix import Matrix
-from bitlogit.data.passes import Derived, at, level_counts, values_at
-from bitlogit.data.readers.columns import MAX_LEVELS, Column
+from bitlogit.data.passes import Derived, at, values_at
+from bitlogit.data.readers.columns import MAX_LEVELS
 from bitlogit.data.readers.numerals import LARGEST
-from bitlogit.data.readers.spelling import key, quoted, tidy
+from bitlogit.data.readers.spelling import key, quoted
 from bitlogit.data.sample import DIGEST_BYTES, Sample
 from bitlogit.data.transforms import transform
 from bitlogit.data.wire import decode, encode
@@ -36,7 +36,7 @@ Text = Annotated[str, Meta(max_length=4 * LONGEST_LEVEL)]
 Digest = Annotated[bytes, Meta(max_length=DIGEST_BYTES)]
 
 
-class Outline(Struct, array_like=True, omit_defaults=True):
+class Outline(Struct, array_like=True):
     """Features go by their places in the order of their keys."""
 
     rows: Count
@@ -72,7 +72,7 @@ class Declared(Struct, array_like=True, tag=0):
     ranks: list[Count]  # of these levels, in the order that the column's type declares
 
 
-class Spread(Struct, array_like=True, omit_defaults=True, tag=1):
+class Spread(Struct, array_like=True, tag=1):
     """Whole numbers of steps of the spread, which is 2 to the exponent."""
 
     exponent: int
@@ -92,7 +92,7 @@ class Contents(Struct, array_like=True):
     names: str  # of the features, in the user's order. Only the first site gives them
 
 
-class Counts(Struct, array_like=True, omit_defaults=True):
+class Counts(Struct, array_like=True):
     rows: Count
     dropped: Count = 0  # as incomplete, or for a level that the model lacks
     dropped_by_column: dict[Text, Count] = {}
@@ -130,7 +130,7 @@ class OutlineQuery(TableQuery[Outline]):
             Outline(
                 rows.rows,
                 "\n".join(rows.names) if self.spell or not rows.rows else names_checksum(rows.names),
-                [len(_present(column, rows)) for column in rows.features],
+                [len(rows.levels(column)) for column in rows.features],
                 rows.incomplete,
                 {places.get(name, name): count for name, count in rows.dropped.items()},
                 rows.withheld,
@@ -211,7 +211,7 @@ def summarise(expression: Expression, sample: Sample) -> Summary:
     """For a sample that has rows."""
     column = sample.column(expression.column)
     if column.levels:
-        ranks = _present(column, sample)
+        ranks = sample.levels(column)
         lines = "\n".join(ranks if column.declared else sorted(ranks))
         return Declared(lines, list(ranks.values())) if column.declared else lines
     numbers = Derived("", (), lambda rows: transform(column.read(rows), expression.steps))
@@ -252,11 +252,3 @@ def read_location(summary: Summary | None, for_spline: bool) -> Location:
     if not all(abs(size) <= 4 * LARGEST for size in (location.centre, location.spread, *location.quantiles)):
         raise ValueError
     return location
-
-
-def _present(column: Column, sample: Sample) -> dict[str, int]:
-    """The levels of the sample's rows, with their codes."""
-    if not column.levels or not sample.rows:
-        return {}
-    counts = column.counts if sample.rows == sample.table.rows else level_counts(column, sample.kept).tolist()
-    return {tidy(column.levels[code]): code for code, count in enumerate(counts) if count}

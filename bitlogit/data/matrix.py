@@ -20,7 +20,7 @@ from bitlogit.data.transforms import transform
 from bitlogit.errors import InputError
 from bitlogit.glm.logistic import Chunk
 from bitlogit.glm.matrix import ModelMatrix
-from bitlogit.protocol.request import cut
+from bitlogit.protocol import cut
 
 CHUNK_ROWS = 2**14
 UNLISTED = -1

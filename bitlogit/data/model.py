@@ -13,6 +13,7 @@ from bitlogit.data.selection import select
 from bitlogit.data.source import Columns, Model
 from bitlogit.data.spec import TableSpec
 from bitlogit.data.survey import Sites, Survey, count_rows, losses, require_rows, survey_sites
+from bitlogit.errors import InputError
 from bitlogit.protocol.transport import Transport
 
 
@@ -25,7 +26,12 @@ def agree_on_model(spec: TableSpec, transport: Transport, seed: int, l2: float, 
     if model is None:
         survey = survey_sites(selection, sites, spec.allow_copies)
     else:
-        survey = count_rows(selection.under(model, every_row=private or bool(spec.schema)), model, sites)
+        every_row = private or bool(spec.schema)
+        if every_row and spec.complete:
+            raise InputError(
+                "With `schema` or `epsilon` every row speaks, so `complete` can't choose any. Drop it."
+            )
+        survey = count_rows(selection.under(model, every_row), model, sites)
     model, counts, names = survey.model, survey.counts, transport.names
     require_rows(counts, names, selection)
     lost_rows = [text for site, own in counts.items() for text in losses(names[site], own, survey.selection)]

@@ -212,7 +212,7 @@ class ModelSpec:
 
     def logits(self, chunk: Chunk, estimates: Floats) -> Floats:
         """`estimates` is (dim,) on the files' scale."""
-        logits = chunk.matrix.numbers @ estimates[self.numeric] + estimates[: self.intercept].sum()
+        logits: Floats = chunk.matrix.numbers @ estimates[self.numeric] + estimates[: self.intercept].sum()
         for columns, code in zip(self.factors, chunk.matrix.codes, strict=True):
             logits += np.append(estimates[columns.start : columns.stop], 0)[code]
         return logits if chunk.offsets is None else logits + chunk.offsets

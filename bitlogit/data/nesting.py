@@ -13,6 +13,8 @@ from bitlogit.data.readers.spelling import key
 from bitlogit.data.saved import saved_model
 from bitlogit.randomness import Stream
 
+ROWS_A_COLUMN = 12
+"""Enough that nearly every cell of an interaction has a row."""
 TOLERANCE = 1e-7
 """What is left of a column of length 1 that lies in a span: rounding, magnified by the span's condition."""
 
@@ -32,22 +34,35 @@ def is_nested(small: Mapping[str, Any], large: Mapping[str, Any]) -> bool:
     Both are laid out on the same made-up rows, on which one matrix must lie in the span of the other.
     """
     inner, outer = saved_model(small), saved_model(large)
-    if len({(key(saved.selection.label), key(saved.selection.offset or "")) for saved in (inner, outer)}) > 1:
-        return False
+    offsets = [saved.selection.offset for saved in (inner, outer)]
     variables = [*inner.model.variables, *outer.model.variables]
-    rows = 32 * (inner.model.dim + outer.model.dim)  # so that nearly every cell of an interaction has some
+    variables += [Variable.numeric(name, 0, 1) for name in offsets if name]
+    rows = ROWS_A_COLUMN * (inner.model.dim + outer.model.dim)
     columns = {
         name: _made_up([variable for variable in variables if key(variable.column) == name], rows)
         for name in {key(variable.column) for variable in variables}
     }
     with np.errstate(all="ignore"):
         wanted, given = (_matrix(saved.model, columns, rows) for saved in (inner, outer))
+    own, other = (_numbers(columns[key(name)]) if name else np.zeros(rows) for name in offsets)
+    wanted = np.column_stack([wanted, own - other])
     usable = np.isfinite(wanted).all(axis=1) & np.isfinite(given).all(axis=1)
-    wanted, given = (
-        part[usable] / np.linalg.norm(part[usable], axis=0).clip(1e-300) for part in (wanted, given)
-    )
+    wanted, given = (_unit_columns(part[usable]) for part in (wanted, given))
     left = wanted - given @ np.linalg.lstsq(given, wanted)[0]
-    return bool(usable.any() and np.linalg.norm(left, axis=0).max() < TOLERANCE)
+    same_label = key(inner.selection.label) == key(outer.selection.label)
+    return bool(same_label and usable.any() and np.linalg.norm(left, axis=0).max() < TOLERANCE)
+
+
+def _unit_columns(matrix: Floats) -> Floats:
+    lengths = np.linalg.norm(matrix, axis=0)
+    units: Floats = matrix / np.where(lengths > 0, lengths, 1)
+    return units
+
+
+def _numbers(cells: NDArray[Any]) -> Floats:
+    """The other model may take these numbers as levels."""
+    numbers = [parse_number(cell, None) for cell in cells] if cells.dtype == object else cells
+    return np.array(numbers, np.float64)
 
 
 def _made_up(variables: list[Variable], rows: int) -> NDArray[Any]:
@@ -87,7 +102,5 @@ def _matrix(model: ModelSpec, columns: Mapping[str, NDArray[Any]], rows: int) ->
             places = {key(level): place for place, level in enumerate(variable.levels)}
             places |= {level: place for place, level in enumerate(variable.levels)}
             cells = np.array([places.get(cell, places.get(key(cell), 0)) for cell in cells], np.int16)
-        elif cells.dtype == object:  # the other model takes these numbers as levels
-            cells = np.array([parse_number(cell, None) for cell in cells], np.float64)
-        values.append(cells)
+        values.append(cells if variable.levels else _numbers(cells))
     return model.expand(values).dense(np.float64)

@@ -7,7 +7,7 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from bitlogit.protocol.request import cut
+from bitlogit.protocol import cut
 
 PIECE_ROWS = 2**16
 

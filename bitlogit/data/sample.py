@@ -103,14 +103,21 @@ class Sample:
         columns = {name: self._as_cells(name, widths[name]) for term in distinct for name in term}
         return [tuple(columns[name] for name in term) for term in distinct]
 
+    def levels(self, column: Column) -> dict[str, int]:
+        """Those that the sample's rows have, with their codes."""
+        whole = self.rows == self.table.rows or not column.levels
+        counts = column.counts if whole else level_counts(column, self.kept).tolist()
+        return {tidy(column.levels[code]): code for code, count in enumerate(counts) if count}
+
     def labels(self, rows: range) -> Floats:
         """0 or 1, or the share of the trials. NaN where there is none."""
         if self.label is not None and "trials" in self.roles:
             with np.errstate(all="ignore"):
-                return np.divide(self.label.read(rows), self.roles["trials"].read(rows), dtype=np.float64)
+                shares: Floats = self.label.read(rows).astype(np.float64) / self.roles["trials"].read(rows)
+            return shares
         if self.label is None or not self.label.levels:
             return np.full(len(rows), np.nan, np.float32)
-        return self._classes[self.label.read(rows)]
+        return self._classes.take(self.label.read(rows))
 
     def label_values(self, kept: Mask) -> list[str]:
         """The one or two that these rows have. Successes out of trials count as 0s and 1s."""

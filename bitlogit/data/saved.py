@@ -24,7 +24,7 @@ class SavedModel:
 def model_json(selection: Selection, model: ModelSpec, values: Sequence[str]) -> dict[str, Any]:
     stored = {"variables": model.variables, "selection": selection.under(model), "values": values}
     plain: dict[str, Any] = json.decode(json.encode(stored))
-    return plain | {"terms": plain["variables"]}
+    return plain
 
 
 def saved_model(result: Mapping[str, Any]) -> SavedModel:

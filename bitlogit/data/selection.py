@@ -110,18 +110,19 @@ class Selection(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=T
     def unlabelled(self) -> "Selection":
         """For rows that are only to be laid out, such as those to predict."""
         unused = (*self.ignore, *(name for role, name in self.roles.items() if role != "offset"))
-        bare = replace(self, weights=None, trials=None, cluster=None, complete=())
+        label = "" if self.trials else self.label  # counts of successes are no classes
+        bare = replace(self, label=label, weights=None, trials=None, cluster=None, complete=())
         return replace(bare, ignore=unused, labelled=False, every_row=False)
 
 
 def select(spec: TableSpec) -> Selection:
     """At the coordinator, since it reads the formula's text or the schema's file."""
-    label, features, formula, classes, categorical = spec.label, spec.columns, None, (), spec.categorical
+    label, positive, features, categorical = spec.label, spec.positive, spec.columns, spec.categorical
+    formula, classes = None, tuple[str, ...]()
     if spec.formula:
         label, formula = parse_formula(spec.formula)
         features = _distinct(expression.column for expression in formula.expressions)
         categorical += tuple(item.column for item in formula.expressions if item.categorical)
-    positive = spec.positive
     if schema := spec.parsed_schema:
         label, classes, positive = schema.label, tuple(schema.classes), schema.classes[1]
         features = tuple(variable.column for variable in schema.model.variables)

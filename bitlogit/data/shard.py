@@ -88,11 +88,5 @@ class FileShard(TableShard):
         self.file = TableFile(path, encoding)
         super().__init__(self.file, name)
 
-    def preload(self) -> None:
-        pass
-
-    def table(self, reading: Any) -> None:
-        pass
-
     def fingerprint(self) -> str:
         return self.file.fingerprint()

@@ -43,8 +43,6 @@ class TableSpec:
     def __post_init__(self) -> None:
         if self.decimal not in (None, ".", ","):
             raise InputError(f"`decimal` is {self.decimal!r}, but must be '.' or ','.")
-        if self.columns == ():
-            object.__setattr__(self, "columns", None)
         if self.columns is not None and not any(map(str.strip, self.columns)):
             raise InputError("`columns` names no column. Name some, or drop it to fit them all.")
         for option in ("formula", "weights", "trials", "offset", "cluster", "schema"):
@@ -90,5 +88,6 @@ class TableSpec:
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> "TableSpec":
         """Release 0.1 stored an empty list for all the columns."""
-        given = {name: tuple(item) if isinstance(item, list) else item for name, item in stored.items()}
-        return cls(**given | {"columns": given.get("columns") or None})
+        given: dict[str, Any] = stored | {"columns": stored.get("columns") or None}
+        lists: dict[str, Any] = {name: tuple(item) for name, item in given.items() if isinstance(item, list)}
+        return cls(**given | lists)

@@ -208,7 +208,7 @@ def _outlines(selection: Selection, sites: Sites, state: State) -> dict[int, Out
     """The columns' names are asked of every site only if they are needed to say what is wrong."""
 
     def checked(query: OutlineQuery) -> dict[int, Outline]:
-        outlines = sites.ask(query, state)
+        outlines: dict[int, Outline] = sites.ask(query, state)
         try:
             _check_columns(
                 selection, {sites.transport.names[n]: own for n, own in outlines.items() if own.rows}

@@ -9,11 +9,11 @@ from typing import Annotated, Any, TypeVar
 
 import numpy as np
 from msgspec import DecodeError, Meta, Struct, msgpack
+from msgspec.structs import astuple
 
 from bitlogit.data.formula import Expression
 from bitlogit.data.matrix import level_key
 from bitlogit.data.model_spec import ModelSpec, Variable
-from bitlogit.data.passes import level_counts
 from bitlogit.data.readers.spelling import key
 from bitlogit.data.sample import Sample
 from bitlogit.data.selection import Selection
@@ -35,12 +35,12 @@ class Tags(Struct, array_like=True):
     salt: Annotated[int, Meta(ge=0, lt=SALTS)]
 
 
-class Setting(Struct, array_like=True, omit_defaults=True):
+class Setting(Struct, array_like=True):
     """What a model spec adds to the selection, for one variable. So it can add no term and no transform."""
 
     place: Annotated[int, Meta(ge=0)]  # among the selection's expressions
     levels: Tags | str = ""  # or their names, one on each line
-    scale: int | float = 1
+    scale: int | float = 0  # 0 for text
     centre: int | float = 0
     unit: str = ""
     knots: tuple[float, ...] = ()
@@ -49,7 +49,7 @@ class Setting(Struct, array_like=True, omit_defaults=True):
 
 
 def encode(value: object) -> bytes:
-    return zlib.compress(msgpack.encode(value), 9, RAW_DEFLATE)
+    return zlib.compress(msgpack.encode(_trimmed(value)), 9, RAW_DEFLATE)
 
 
 def decode(payload: bytes, kind: type[T]) -> T:
@@ -82,7 +82,7 @@ def model_state(selection: Selection, model: ModelSpec, surveyed: bool = False) 
                 [level_key(level, selection.as_written(variable.column)) for level in variable.levels]
             )
         place = number if selection.formula else names.index(key(variable.column))
-        numbers = (_short(variable.scale), _short(variable.centre))
+        numbers = (0, 0) if variable.levels else (_short(variable.scale), _short(variable.centre))
         constant = variable.constant and not surveyed
         settings.append(
             Setting(place, levels, *numbers, variable.unit, variable.knots, variable.bounds, constant)
@@ -124,12 +124,8 @@ def _variable(expression: Expression, setting: Setting, sample: Sample) -> Varia
         levels = tags.split("\n") if tags else []
     else:
         column = sample.column(expression.column)
-        counts = level_counts(column, sample.kept) if column.levels else ()
-        own = {
-            _tag(level_key(level, column.as_written), tags.width, tags.salt): level
-            for level, rows in zip(column.levels, counts, strict=True)
-            if rows
-        }
+        keys = {level_key(level, column.as_written): level for level in sample.levels(column)}
+        own = {_tag(own_key, tags.width, tags.salt): level for own_key, level in keys.items()}
         starts = range(0, len(tags.hashes), tags.width)
         levels = [own.get(tags.hashes[start : start + tags.width], "") for start in starts]
     numbers: dict[str, Any] = {
@@ -141,7 +137,7 @@ def _variable(expression: Expression, setting: Setting, sample: Sample) -> Varia
         expression.steps,
         tuple(levels),
         centre=float(setting.centre),
-        scale=float(setting.scale),
+        scale=float(setting.scale or 1),
         **numbers,
     )
 
@@ -157,6 +153,19 @@ def _tags(levels: Sequence[str]) -> Tags:
 
 def _tag(level: str, width: int, salt: int) -> bytes:
     return hashlib.blake2s(level.encode(), digest_size=width, salt=bytes([salt])).digest()
+
+
+def _trimmed(value: object) -> object:
+    """A struct that goes as an array, without its empty last fields, which must then be its defaults."""
+    if isinstance(value, list):
+        return list(map(_trimmed, value))
+    if not isinstance(value, Struct) or not (config := value.__struct_config__).array_like:
+        return value
+    fields = list(astuple(value))
+    for _ in value.__struct_defaults__:
+        if not fields[-1]:
+            fields.pop()
+    return _trimmed(fields if config.tag is None else [config.tag, *fields])
 
 
 def _short(number: float) -> int | float:

@@ -105,7 +105,7 @@ def _refuse_unseen_levels(matrix: Matrix) -> None:
 
 def _with_labels(logits: Floats, sample: Sample, saved: SavedModel) -> Predictions:
     label = sample.label
-    if label is None or not label.levels or saved.selection.trials:
+    if label is None or not label.levels:
         return Predictions(logits, None)
     values = [text for text, cells in zip(label.levels, label.counts, strict=True) if cells]
     if not is_binary([values, *([value] for value in saved.values)], saved.selection.positive):
