@@ -1,6 +1,7 @@
 """A sample under a model spec: which of its rows count, and their rows of the model matrix."""
 
 from collections.abc import Iterator
+from datetime import UTC, datetime
 from functools import cached_property
 from typing import Any
 
@@ -122,7 +123,7 @@ class Matrix:
             own, wanted = (unit or "plain numbers" for unit in (column.unit, variable.unit))
             raise InputError(
                 f"{self.sample.table.title}: {quoted(column.name)} is in {own}, but the model has it in "
-                f"{wanted}. Give the column the type that the model's rows had."
+                f"{wanted}. Convert the column, or fit the model again."
             )
         return column
 
@@ -181,5 +182,21 @@ def level_key(level: str, as_written: bool) -> str:
 def level_places(variable: Variable, column: Column) -> Integers:
     """The place among the variable's levels of each of the column's codes, and last of a missing one."""
     places = {level_key(level, column.as_written): place for place, level in enumerate(variable.levels)}
-    own = (places.get(level_key(text, column.as_written), UNLISTED) for text in column.levels)
+    own = [places.get(level_key(text, column.as_written), UNLISTED) for text in column.levels]
+    if UNLISTED in own:  # a time has many spellings, and release 0.1 stored another
+        times: dict[datetime | None, int] = {
+            time: place for place, time in enumerate(map(_as_time, variable.levels)) if time
+        }
+        own = [
+            times.get(_as_time(text), place) if place == UNLISTED else place
+            for text, place in zip(column.levels, own, strict=True)
+        ]
     return np.array([*own, UNLISTED], np.int16)
+
+
+def _as_time(level: str) -> datetime | None:
+    try:
+        time = datetime.fromisoformat(level)
+    except ValueError:
+        return None
+    return time if time.tzinfo else time.replace(tzinfo=UTC)

@@ -8,13 +8,25 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.special import logit
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss, roc_auc_score
 
 from bitlogit.engine.coefficients import write_csv
+from bitlogit.engine.predict import apply_model
 from bitlogit_cli.main import main
 from bitlogit_cli.showing import show
-from data.support import assert_pooled_fit, by_name, dummies, fit, patients, save, statsmodels_fit, with_cell
+from data.support import (
+    assert_pooled_fit,
+    by_name,
+    dummies,
+    fit,
+    patients,
+    save,
+    shard_of,
+    statsmodels_fit,
+    with_cell,
+)
 
 A, B = patients(seed=1), patients(seed=2)
 
@@ -125,3 +137,40 @@ def test_predict_overwrites_nothing_and_trusts_no_other_result(predict, result, 
     assert (tmp_path / "site.csv").read_text() == A.to_csv(index=False)
     assert [predict(A, model=model)[0] for model in ([], {"format": 1}, result | {"format": 99})] == [2, 2, 2]
     assert predict(A, model=result | {"converged": False})[0] == 3
+
+
+def test_a_result_of_release_0_1_predicts_as_it_did():
+    """It read a Parquet file's digit categories as numbers, its times as levels, and "NA" as missing."""
+    numbers = {"levels": [], "centre": 2.0, "scale": 1.0, "constant": False}
+    text = {"centre": 0.0, "scale": 1.0, "constant": False}
+    old = {
+        "format": 1,
+        "job": {
+            "data": {"label": "y", "positive": None, "categorical": [], "encoding": "utf-8", "decimal": None}
+        },
+        "model": {
+            "terms": [
+                {"name": "intercept", **numbers},
+                {"name": "day", "levels": ["2020-01-01 00:00:00+00", "2020-01-02 03:25:00+00"], **text},
+                {"name": "country", "levels": ["BW", "ZA"], **text},
+            ],
+            "values": ["0", "1"],
+        },
+        "coefficients": [{"estimate": estimate} for estimate in (-1.0, 0.5, 2.0, None)],
+    }
+    table = pd.DataFrame(
+        {
+            "intercept": pd.Categorical(["3", "1", "1"]),
+            "day": pd.to_datetime(["2020-01-01 00:00", "2020-01-02 03:25", "2020-01-01 00:00"], utc=True),
+            "country": ["BW", "ZA", "NA"],
+        }
+    )
+    np.testing.assert_allclose(apply_model(old, shard_of(table)).logits, [0.5, 1.5, np.nan])
+
+
+def test_the_site_is_the_files_name_unless_it_is_given(predict):
+    model = fit(A, B, formula="y ~ dose + site")
+    assert predict(A, model=model)[0] == 2  # site.csv names none of the model's
+    at_a, at_b = (json.loads(predict(A, "--json", "--site", f"site-{x}", model=model)[1]) for x in "ab")
+    gaps = logit(at_b["probabilities"]) - logit(at_a["probabilities"])
+    np.testing.assert_allclose(gaps, by_name(model)["site=site-b"])
