@@ -44,7 +44,9 @@ class Cluster:
 
     def study(self, files: Mapping[str, Path], *arguments: Any, node: Sequence[Any] = ()) -> None:
         """A standing study, and a node with the options `node` for each named file."""
-        self.start("coordinator", [*BITLOGIT, "serve", "--sites", ",".join(files), "--out", self.out, *arguments])
+        self.start(
+            "coordinator", [*BITLOGIT, "serve", "--sites", ",".join(files), "--out", self.out, *arguments]
+        )
         for site, file in files.items():
             self.node(site, file, "--invite", self.out / "invites" / site, *node)
 

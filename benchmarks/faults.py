@@ -7,7 +7,6 @@ run however fast the machine is.
 import json
 import random
 import signal
-import subprocess
 import sys
 import time
 from argparse import ArgumentParser

@@ -9,6 +9,7 @@ import math
 import multiprocessing
 import os
 import signal
+import sys
 from argparse import Namespace
 from collections.abc import Callable, Mapping, Sequence, Set
 from contextlib import closing, suppress
@@ -170,6 +171,9 @@ def _serve(
         kind = type(error) if isinstance(error, BitlogitError) else BitlogitError
         with suppress(OSError):
             errors.send(kind(f"{settings.name or 'A node'}: {error}"))
+    except Exception as error:  # multiprocessing would bypass the program's own hook
+        sys.excepthook(type(error), error, error.__traceback__)
+        sys.exit(1)
 
 
 def _end_with(lifeline: Connection) -> None:

@@ -3,9 +3,11 @@
 import json
 import os
 import re
+import resource
 import shutil
 import signal
 import socket
+from functools import partial
 
 import psutil
 import pytest
@@ -106,6 +108,14 @@ def test_a_run_that_doesnt_converge_is_written_and_exits_3(bitlogit, tmp_path):
     assert bitlogit("fit", "apart.csv", "--label", "y").returncode == 3
     (path,) = tmp_path.glob("runs/*/result.json")
     assert json.loads(path.read_text())["converged"] is False
+
+
+@pytest.mark.parametrize(("megabytes", "status"), [(512, 0), (300, 1)])
+def test_a_limit_on_address_space_gives_the_fit_or_one_line(bitlogit, sites, megabytes, status):
+    limit = partial(resource.setrlimit, resource.RLIMIT_AS, (megabytes << 20, megabytes << 20))
+    command = bitlogit("fit", *sites, "--label", "y", preexec_fn=limit)
+    assert command.returncode == status, command.stderr
+    assert ("ulimit -v" in last_line(command.stderr)) == bool(status)
 
 
 def start_long_run(cluster, rows):
