@@ -31,8 +31,9 @@ from bitlogit.data.synthetic import Experiment
 from bitlogit.engine.job import Job
 from bitlogit.engine.local import LocalTransport, simulate
 from bitlogit.engine.predict import apply_model
-from bitlogit.engine.result import INTERVAL_WIDTH, Result
+from bitlogit.engine.result import Result
 from bitlogit.engine.run import run_job
+from bitlogit.glm.inference import INTERVAL_WIDTH
 from bitlogit.schemes.options import Options
 from bitlogit_cli.terminal import log, print_table
 

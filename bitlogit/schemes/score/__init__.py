@@ -6,6 +6,7 @@ Between rounds the coordinator takes a Newton step. docs/score.md gives the meth
 from bitlogit.schemes.hessian import summarise
 from bitlogit.schemes.scheme import Scheme
 from bitlogit.schemes.score.estimator import estimate
+from bitlogit.schemes.score.learning.query import PlanQuery
 from bitlogit.schemes.score.messages import Scores
 from bitlogit.schemes.score.prediction import predict
 from bitlogit.schemes.score.summaries import ColumnRanges, Correction, Lengths, Rises
@@ -14,7 +15,19 @@ SCHEME = Scheme(
     estimate,
     summarise=summarise,
     predict=predict,
-    takes=frozenset({"files", "reference", "quantiser", "average", "rows-per-message", "l2"}),
-    queries=(Scores, ColumnRanges, Lengths, Correction, Rises),
+    takes=frozenset(
+        {
+            "files",
+            "reference",
+            "quantiser",
+            "average",
+            "rows-per-message",
+            "l2",
+            "schema",
+            "epsilon",
+            "unknown-law",
+        }
+    ),
+    queries=(Scores, PlanQuery, ColumnRanges, Lengths, Correction, Rises),
     revision=2,
 )

@@ -9,7 +9,8 @@ from bitlogit.arrays import Floats
 from bitlogit.glm.newton import minimise
 from bitlogit.schemes.fit import Fit
 from bitlogit.schemes.score.channel import WhitenedScores
-from bitlogit.schemes.score.known_laws import DesignLaw, ReferenceLaw
+from bitlogit.schemes.score.known_laws import DesignLaw
+from bitlogit.schemes.score.learning import setup as learning
 from bitlogit.schemes.score.objective import Objective
 from bitlogit.schemes.score.parts import Channel, FeatureLaw
 from bitlogit.schemes.score.site_law import SiteLaw
@@ -23,10 +24,9 @@ Between rounds that is the whole error, and at the end the error from quantising
 
 
 def estimate(task: Task) -> Fit:
-    if task.design:
-        law: DesignLaw | ReferenceLaw | SiteLaw = DesignLaw(task.design, task.seed)
-    else:
-        law = SiteLaw(task) if task.reference is None else ReferenceLaw(task.reference, task.columns.factors)
+    if learning.applies(task):
+        return fit(task, *learning.parts(task))
+    law = DesignLaw(task.design, task.seed) if task.design else SiteLaw(task)
     return fit(task, law, WhitenedScores(task, law))
 
 

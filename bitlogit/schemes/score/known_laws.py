@@ -1,8 +1,4 @@
-"""Laws of X that the coordinator can work with alone.
-
-The correction shrinks with the estimates' own errors, so an inexact law adds a little noise to the answer,
-and no lasting bias.
-"""
+"""The law of X on a synthetic design, where the coordinator works out every expectation alone."""
 
 from collections.abc import Sequence
 
@@ -12,13 +8,10 @@ from bitlogit.arrays import Floats, sigmoid
 from bitlogit.data.designs import Design
 from bitlogit.data.population import Population
 from bitlogit.glm.logistic import variances
-from bitlogit.glm.roots import null_directions, root_of
-from bitlogit.protocol import cut
 from bitlogit.quantisers.base import row_norms
 from bitlogit.randomness import derive_seed
-from bitlogit.schemes.score import sums
 from bitlogit.schemes.score.lengths import LengthLaw, Weighting, label_law, row_weights
-from bitlogit.schemes.score.parts import Probe, Round
+from bitlogit.schemes.score.parts import Round
 from bitlogit.schemes.score.whitening import Whitening
 from bitlogit.schemes.task import Spans
 
@@ -26,8 +19,6 @@ SAMPLE_ROWS = 4096
 INEXACT_SIGNAL = 10
 """Beyond it, the integrals' error for heavy tails can outweigh the little that the Hessian has along θ."""
 TEMPERS = (0.0, 0.5, 1.0)
-REFERENCE_MARGIN = 4
-"""How far the sites' rows may lie beyond the reference's before they are given less weight."""
 
 
 class DesignLaw(LengthLaw):
@@ -82,37 +73,3 @@ class DesignLaw(LengthLaw):
             undo = crosswise * np.eye(len(along)) + (lengthwise - crosswise) * np.outer(along, along)
             weightings.append(Weighting(*label_law(chances, weights * norms), reach, temper, undo))
         return weightings
-
-
-class ReferenceLaw(LengthLaw):
-    """Public rows that stand for the sites' rows."""
-
-    def __init__(self, features: Floats, factors: tuple[range, ...]) -> None:
-        self._blocks = [features[span.start : span.stop] for span in cut(range(len(features)), SAMPLE_ROWS)]
-        self._rows = len(features)
-        self.gram = 4 * self.hessian(np.zeros(features.shape[1]), final=False)
-        powers, gaps = sums.column_sums(self._blocks)
-        self.ranges, self.gaps = sums.ranges_and_gaps(powers, gaps[None], factors)
-        self.redundant = tuple(null_directions(root_of(self.gram), 3e-6 * np.sqrt(np.diag(self.gram))))
-
-    def correction(self, theta: Floats, rounds: Sequence[Round], weights: Floats) -> Floats:
-        shares = weights * [round_.rows for round_ in rounds] / self._rows
-        thetas = np.stack([*(round_.theta for round_ in rounds), theta])
-        factors = np.append(-shares, shares.sum())
-        return sum((factors @ sigmoid(thetas @ block.T) @ block for block in self._blocks), 0 * theta)
-
-    def hessian(self, theta: Floats, final: bool) -> Floats:
-        parts = ((block.T * variances(block @ theta)) @ block for block in self._blocks)
-        return sum(parts, np.zeros((len(theta),) * 2)) / self._rows
-
-    def weightings(self, theta: Floats, whitening: Whitening, spans: Spans) -> list[Weighting]:
-        if not whitening.quantised.size:
-            return []
-        chances = np.concatenate([sigmoid(block @ theta) for block in self._blocks])
-        norms = np.concatenate([row_norms(block @ whitening.quantised) for block in self._blocks])
-        return [Weighting(*label_law(chances, norms), REFERENCE_MARGIN * float(norms.max()))]
-
-    def probe(self, theta: Floats, rounds: Sequence[Round], weights: Floats, steps: Floats) -> Probe:
-        total = np.sum([sums.probe_sums(block, theta, steps) for block in self._blocks], axis=0)
-        total[:2] *= weights @ [round_.rows for round_ in rounds] / self._rows
-        return sums.probe_of(total)

@@ -43,7 +43,7 @@ class Objective:
         self.task, self.law, self.channel, self.kept = task, law, channel, law.kept
         self.weights: Floats = np.zeros(0)
         self._measured_at: Floats = np.zeros(len(self.kept))
-        self._measured_after, self._is_final = 0, False
+        self._measured_after, self._is_final, self._dispersion = 0, False, 1.0
         self._set_hessian(self.gram / 4)
 
     @property
@@ -114,7 +114,8 @@ class Objective:
         middle += rows @ (weights - 1 / self.inflation) ** 2 * self.hessian
         middle += max(self.noise_share, LEAST_PRIOR) * self.prior
         information = self.weighted_rows * self.hessian + self.penalty(self.weighted_rows)
-        return inverse @ middle @ inverse, inverse @ information @ inverse / self.inflation
+        scale = self._dispersion / self.inflation
+        return inverse @ middle @ inverse, inverse @ information @ inverse * scale
 
     def full(self, values: Floats) -> Floats:
         """A vector or matrix over all the columns, zero at the redundant ones."""
@@ -162,6 +163,8 @@ class Objective:
         return max(typical, float(far.max()) / FAR_LOGITS)
 
     def _weigh(self, theta: Floats) -> None:
+        if not (self.law.own_rows or self.task.design):  # a wrong model's scores are longer at any θ
+            self._dispersion = max(self._sampling_size(self.channel.rounds[int(self.rows.argmax())]), 1)
         self.weights = np.array([1 / self._inflation(round_, theta) for round_ in self.channel.rounds])
 
     def _inflation(self, round_: Round, theta: Floats) -> float:
@@ -184,9 +187,13 @@ class Objective:
         noise = self.part(round_.noise)
         if self.law.own_rows or not round_.rows:
             return noise
-        sampling = self.part(round_.covariance) - noise
-        size = float(np.vdot(self._inverse, sampling)) / (round_.rows * len(noise))
-        return noise + (1 - 1 / max(size, 1)) * sampling
+        excess = self._sampling_size(round_) / self._dispersion
+        return noise + (1 - 1 / max(excess, 1)) * (self.part(round_.covariance) - noise)
+
+    def _sampling_size(self, round_: Round) -> float:
+        """A row's variance before quantising, over what the model gives it at the answer."""
+        sampling = self.part(round_.covariance - round_.noise)
+        return float(np.vdot(self._inverse, sampling)) / (max(round_.rows, 1) * len(sampling))
 
     def _error(self, theta: Floats, rounds: list[Round], weights: Floats) -> Floats | float:
         error = self.law.error(self.full(theta), rounds, weights)

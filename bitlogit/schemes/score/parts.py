@@ -42,10 +42,15 @@ class Channel(ABC):
     schedule: Sequence[Spans]  # the rows of each round
     rounds: Sequence[Round]  # those asked so far
     inflation: float  # foreseen: a row's variance over that with no bit limit
+    least_rows: float = 0.0  # with fewer, it is of no use to ask
 
     @abstractmethod
     def ask(self, theta: Floats, hessian: Floats, spans: Spans) -> None:
         """Add a round, at θ or a rounding of it. `hessian` is the same object until it is measured anew."""
+
+    def remedy(self, rows: float) -> str | None:
+        """The budget that would do in place of so many `rows`, if this channel has its own way to tell."""
+        return None
 
     def far_noise(self, weights: Floats, directions: Floats, extremes: Floats) -> tuple[Floats, Floats]:
         """For each row a of `directions`: the variance that far messages add to the weighted scores along

@@ -9,11 +9,14 @@ from bitlogit.data.designs import Design
 from bitlogit.schemes.options import Options
 from bitlogit.schemes.score.channel import quantised_part
 from bitlogit.schemes.score.known_laws import DesignLaw
+from bitlogit.schemes.score.learning import prediction as learning
 from bitlogit.schemes.score.planning import Planner
 from bitlogit.schemes.score.whitening import Whitening
 
 
 def predict(options: Options, design: Design, theta: Floats, rows: int) -> Floats:
+    if options.unknown_law or options.epsilon is not None:
+        return learning.predict(options, design, theta, rows)
     law = DesignLaw(design, 0)
     hessian = law.hessian(theta, final=True)
     whitening = Whitening.of(hessian + 1e-9 * design.covariance, law.kept, [])

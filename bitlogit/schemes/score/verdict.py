@@ -43,11 +43,14 @@ def hopeless(objective: Objective) -> Fit | None:
     rows = sum(task.sites.values()) / objective.inflation
     information = rows * objective.gram / 4 + objective.prior + objective.penalty(rows)
     variance = float(np.trace(np.linalg.solve(information, objective.gram)))
-    if task.design or variance <= MOST_LOGIT_VARIANCE:
+    too_few = sum(task.sites.values()) < objective.channel.least_rows
+    if task.design or task.options.unknown_law or not (too_few or variance > MOST_LOGIT_VARIANCE):
         return None
+    cause = f"a row's logit would be uncertain by ±{variance**0.5:.2g} at best"
     failure = (
-        f"The estimate can't settle: with {len(objective.kept):,} coefficients, a row's logit would be "
-        f"uncertain by ±{variance**0.5:.2g} at best, so no row was asked. {_more(objective, 2 * variance)}"
+        f"The estimate can't settle: with {len(objective.kept):,} coefficients, "
+        f"{'the messages would be too few' if too_few else cause}, so no row was asked. "
+        f"{_more(objective, 2 * variance)}"
     )
     return Fit(np.zeros(task.dim), task.sites, redundant=objective.law.redundant, failure=failure)
 
@@ -152,8 +155,8 @@ def _discord(objective: Objective, theta: Floats) -> str | None:
     if objective.task.design:
         return f"The estimate didn't settle: its rounds contradict each other. {_more(objective, 0)}"
     return (
-        "The estimate didn't settle: the rows that came early are unlike those that came late, or unlike "
-        "the reference's. Have devices send at random times, and use only a reference drawn like the rows."
+        "The estimate didn't settle: the rows that came early are unlike those that came late. "
+        "Have the devices send at random times."
     )
 
 
@@ -177,6 +180,8 @@ def _more(objective: Objective, variance: float) -> str:
     bits, energy = task.options.budget.bits, objective.channel.inflation * len(kept)
     # An estimate that has run off overstates the variance, so the rows that this many bits need set a limit.
     shortfall = min(max(variance, MOST_LOGIT_VARIANCE) / SAFE_LOGIT_VARIANCE, max(30 * energy / rows, 4))
+    if remedy := objective.channel.remedy(rows * shortfall):
+        return remedy
     wanted = choose_levels(task.columns.factors, kept, bits)[1] / shortfall
     ladder = sorted({min(round(bits * 2 ** (step / 4)), MAX_BITS) for step in range(1, 49)})
     enough = next((k for k in ladder if choose_levels(task.columns.factors, kept, k)[1] <= wanted), None)
