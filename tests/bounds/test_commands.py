@@ -66,11 +66,10 @@ def test_a_hopeless_run_still_gives_strict_json_and_a_table(capsys, name, scheme
 def test_a_run_imports_no_scipy():
     code = """
 import sys
-from bitlogit.engine.job import Design, Experiment, Job, Options
-from bitlogit.engine.local import simulate
+from bitlogit import simulate
 for scheme in ("grouped", "moment"):
     for name in ("class-conditional", "laplace"):
-        simulate(Job(Options(scheme, 3), Experiment(Design(name, 4), 5000, 1)))
+        simulate(name, scheme=scheme, bits=3, dim=4, rows=5000, signal=1)
 sys.exit("scipy" in sys.modules)
 """
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0

@@ -8,6 +8,7 @@ from xml.etree import ElementTree
 import numpy as np
 import pytest
 
+import bitlogit as library
 from bitlogit.data.designs import Design
 from bitlogit.data.shard import MemoryShard
 from bitlogit.data.spec import TableSpec
@@ -18,8 +19,10 @@ from bitlogit.engine.run import run_job
 from bitlogit.experiments.grid import Grid
 from bitlogit.experiments.store import Sweep
 from bitlogit.experiments.sweep import run_sweep
+from bitlogit.report import drawing
 from bitlogit.schemes.options import Options
 from bitlogit_cli.flags import as_flags
+from data.support import patients
 
 NAMES = ["<script>alert(1)</script>", r"$\broken{ in $", '"><img src=x>', "年齢 & co"]
 
@@ -105,3 +108,36 @@ def test_a_wrong_folder_gets_one_line(bitlogit, name, content, message):
     Path(name).write_text(content)
     status, _, log = bitlogit("report .")
     assert status == 2 and message in log and [path.name for path in Path().iterdir()] == [name]
+
+
+def test_a_studys_results_make_one_page(bitlogit):
+    sites = {name: patients(500, seed) for seed, name in enumerate(["north", "south"])}
+    fit = library.fit(sites, "y")
+    for name, result in [
+        ("v", library.validate(fit, sites)),
+        ("f", fit),
+        ("d", library.describe(sites, "y")),
+    ]:
+        result.save(f"{name}.json")
+    assert bitlogit("report v.json f.json d.json")[0] == 0
+    page = Read(".")
+    headings = [text for text in page.texts if text in ("Cohort", "Coefficients", "Validation")]
+    assert list(dict.fromkeys(headings)) == ["Cohort", "Coefficients", "Validation"]
+    assert {"Each site's own estimates, with standard errors", "Its 95% interval"} <= set(page.texts)
+    drawn = {text for figure in page.figures for text in figure}
+    assert {"Calibration", "ROC curve", "Odds ratio", "All sites: slope 1.00"} <= drawn
+    assert Path("figures/3-roc.pdf").read_bytes().startswith(b"%PDF")
+
+
+def test_each_bound_is_drawn_only_where_it_applies():
+    _, (axes,) = drawing.panels("", 1)
+    drawing.draw_bounds(
+        axes,
+        [1, 2, 3],
+        [{"weak": 1, "never best": 0.1}, {"weak": 0.5, "sharp": 9}, {"weak": 0.3, "sharp": 6}],
+    )
+    lines = {line.get_label(): list(line.get_ydata()) for line in axes.lines}
+    assert lines == {
+        "lower bound: weak": [1, 0.5, 0.3],
+        "lower bound: sharp": [pytest.approx(np.nan, nan_ok=True), 9, 6],
+    }
