@@ -1,6 +1,7 @@
 """Where a file's columns are kept: in memory up to a limit, and then in a file that has no name."""
 
 import os
+import resource
 import tempfile
 import weakref
 from dataclasses import dataclass
@@ -12,6 +13,8 @@ from numpy.typing import NDArray
 from bitlogit.errors import BitlogitError
 
 MEMORY_BYTES = 2**27
+TIGHT_BYTES = 2**30
+"""Under a `ulimit -v` below this, all the columns go to disk."""
 SLAB_BYTES = 2**24
 """NumPy asks for huge pages for an array this large, which are much quicker to touch for the first time."""
 ALIGNMENT = 64
@@ -49,12 +52,14 @@ class Store:
     def __init__(self) -> None:
         self._free: NDArray[np.uint8] = np.empty(0, np.uint8)
         self._allocated = 0
+        limit, _ = resource.getrlimit(resource.RLIMIT_AS)
+        self._room = 0 if 0 < limit < TIGHT_BYTES else MEMORY_BYTES
         self._file: _Descriptor | None = None
 
     def keep(self, array: NDArray[Any]) -> Part:
         """A copy, in float32 if that loses nothing."""
         array = narrowed(array) if array.dtype == np.float64 else array
-        if array.nbytes > len(self._free) and self._allocated < MEMORY_BYTES:
+        if array.nbytes > len(self._free) and self._allocated < self._room:
             # The first slab is small, so that a small table takes little memory.
             self._free = np.empty(max(array.nbytes, SLAB_BYTES if self._allocated else 2**20), np.uint8)
             self._allocated += len(self._free)
