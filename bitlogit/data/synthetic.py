@@ -10,7 +10,6 @@ import numpy as np
 from bitlogit.arrays import Floats
 from bitlogit.data.designs import Design
 from bitlogit.data.source import Columns, Model
-from bitlogit.errors import ProtocolError
 from bitlogit.glm.logistic import Chunk
 from bitlogit.protocol import BLOCK_ROWS, Request, cut
 from bitlogit.protocol.limits import MAX_NODES, MAX_ROWS, MAX_SIGNAL, require_range
@@ -34,9 +33,6 @@ class SyntheticShard:
     @cached_property
     def theta(self) -> Floats:
         return self.design.draw_theta(self.signal, self.theta_seed)
-
-    def survey(self, request: Request, min_rows: int) -> bytes:
-        raise ProtocolError("The coordinator asked about a file, but this node draws synthetic rows.")
 
     def open(self, request: Request, site: int) -> "SyntheticShard":
         return self

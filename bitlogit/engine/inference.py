@@ -48,25 +48,21 @@ def own_estimates(model: Model, fit: Fit, site: int) -> dict[str, Any]:
     """What the site's rows alone give, in the order of the coefficients, if the scheme knows."""
     if site not in fit.site_fits:
         return {}
-    theta, covariance = fit.site_fits[site]
-    estimates, covariance = _unscaled(model, theta, covariance, fit.redundant)
-    errors = _errors(covariance)
-    return {
-        "estimates": _or_none(np.where(np.isnan(errors), np.nan, estimates)),
-        "std_errors": _or_none(errors),
-    }
+    scales = 1 if model.columns.scales is None else model.columns.scales
+    estimates, errors = (values / scales for values in fit.site_fits[site])
+    return {"estimates": _or_none(estimates), "std_errors": _or_none(errors)}
 
 
 def _likelihoods(fit: Fit) -> dict[str, float | None]:
     if fit.log_likelihood is None:
         return {}
-    deviance, parameters = -2 * fit.log_likelihood, len(fit.theta) - len(fit.redundant)
+    misfit, parameters = -2 * fit.log_likelihood, len(fit.theta) - len(fit.redundant)
     return {
         "log_likelihood": fit.log_likelihood,
         "null_log_likelihood": fit.null_log_likelihood,
-        "deviance": deviance,
-        "aic": deviance + 2 * parameters,
-        "bic": deviance + parameters * math.log(fit.observations or sum(fit.rows.values())),
+        "deviance": fit.deviance,
+        "aic": misfit + 2 * parameters,
+        "bic": misfit + parameters * math.log(fit.observations or sum(fit.rows.values())),
     }
 
 

@@ -120,8 +120,5 @@ class Request:
 class Shard(Protocol):
     """One site's rows."""
 
-    def survey(self, request: Request, min_rows: int) -> bytes:
-        """Answer a SURVEY request."""
-
     def open(self, request: Request, site: int) -> Rows:
         """The rows, laid out and ordered as the request's public state and seed say."""

@@ -9,6 +9,7 @@ from importlib import import_module
 from typing import NoReturn
 
 from bitlogit.errors import BitlogitError, InputError
+from bitlogit_cli.address_space import fit_address_space
 from bitlogit_cli.terminal import log
 
 COMMANDS = {
@@ -65,6 +66,7 @@ def exit_status(action: Callable[[], int]) -> int:
 
 
 def _dispatch(argv: Sequence[str]) -> int:
+    fit_address_space()
     parser = _Parser(
         prog="bitlogit", description="Logistic regression over links that carry a few bits a row."
     )
