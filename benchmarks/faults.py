@@ -111,7 +111,7 @@ def answer(folder: Path) -> Any:
 
 def main() -> int:
     parser = ArgumentParser(description=__doc__)
-    parser.add_argument("--runs", type=int, default=50)
+    parser.add_argument("--runs", type=int, default=60)
     parser.add_argument("--first-seed", type=int, default=0)
     arguments = parser.parse_args()
     calm: dict[str, tuple[Any, int]] = {}

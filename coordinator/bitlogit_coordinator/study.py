@@ -83,9 +83,9 @@ class Study:
 
     def _run(self, job: QueuedJob) -> None:
         def log(line: str) -> None:
-            self._log(f"Job {job.number}: {line}")
             note(job.folder / LOG, line)
-            self.queue.tell(job, wire.JobUpdate(notice=line))
+            self._log(notice := f"Job {job.number}: {line}")
+            self.queue.tell(job, wire.JobUpdate(notice=notice))
 
         def observe(step: Progress) -> None:
             self.queue.tell(job, wire.JobUpdate(progress=json.dumps(asdict(step))))
@@ -98,7 +98,7 @@ class Study:
             journal.begin(settings)
             journal.attempt(self.queue.address)
             terms = Terms.of(settings.job)
-            log(f"{'Resuming' if journal.rounds else 'Starting'} job {job.number} for {asker}. {terms}")
+            log(f"{'Resuming' if journal.rounds else 'Starting'} for {asker}: {terms}.")
             opening = StudyJob(number=job.number, asker=asker, terms=json.dumps(terms.to_json()))
             dispatcher = Dispatcher(journal, log, opening)
             with self.queue.changed:

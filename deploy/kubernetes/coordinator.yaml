@@ -16,7 +16,7 @@ spec:
   resources:
     requests: {storage: 1Gi} # the journal holds every message: about rows × bits / 8 bytes
 ---
-# A pod that is lost is replaced, and the new one resumes from the journal on the volume.
+# A pod that has failed is replaced, and the new one resumes from the journal on the volume.
 apiVersion: batch/v1
 kind: Job
 metadata:

@@ -8,7 +8,6 @@ from bitlogit.errors import BitlogitError, InputError, ProtocolError
 from bitlogit.protocol import Request
 from bitlogit_node.account import Account
 from bitlogit_node.connection import Connection
-from bitlogit_node.limits import Limits as Limits
 from bitlogit_proto import exchange_pb2 as wire
 from bitlogit_proto.messages import MAX_REASON, VERSION, decode_request, encode_frame
 from bitlogit_proto.state import StateReader, require_state_size

@@ -147,8 +147,7 @@ class Node:
                 connection, account, self._policy.max_uplink, self._log, self._settings.local
             )
             welcome, self._joined = conversation.join(self._name, bool(self._file)), True
-            terms = f" {terms_of(invite)}" if invite.terms else ""
-            self._log(f"Joined the run at {invite.address} as {welcome.name}.{terms}")
+            self._log(f"Joined the run at {invite.address} as {welcome.name}. Terms: {terms_of(invite)}.")
             try:
                 if self._file:  # no refusal, so that the run waits for the right file
                     self._file.rows(account.versions.get(""))
@@ -176,7 +175,7 @@ class Node:
         job, spent = welcome.job, account.sent_bytes
         try:
             invite = replace(invite, terms=json.loads(job.terms))
-            self._log(f"Job {job.number}, asked by the analyst {job.asker}. {terms_of(invite)}")
+            self._log(f"Job {job.number}, asked by the analyst {job.asker}: {terms_of(invite)}.")
             conversation.serve(
                 cache(partial(self._responder, invite, welcome, account)), f"Job {job.number}, round"
             )
