@@ -35,17 +35,27 @@ class Running:
     def __init__(self, folder, files, pool):
         self.folder, self.files, self.pool = folder, dict(zip("AB", files, strict=True)), pool
         self.invite, self.logs = folder / "analyst.invite", {"A": [], "B": []}
-        self.stack = ExitStack()
+        self.stack, self.nodes = ExitStack(), []
         self.restart()
 
     def restart(self):
         self.stack.close()
         self.study = self.stack.enter_context(Study(self.folder, ["A", "B"], Hosting(), lambda line: None))
 
-    def node(self, site, state="state", **limits):
+    def node(self, site, **limits):
         invite, file = self.folder / "invites" / site, self.files[site]
-        settings = NodeSettings(invite, self.folder / state, "", file, limits=Limits(**limits), deadline=0.4)
-        return self.pool.submit(Node(settings, self.logs[site].append).run)
+        settings = NodeSettings(
+            invite, self.folder / "state", "", file, limits=Limits(**limits), deadline=0.4
+        )
+        self.nodes.append(self.pool.submit(Node(settings, self.logs[site].append).run))
+
+    def stop_nodes(self):
+        """They give up once the study has been away for their deadline."""
+        self.stack.close()
+        while self.nodes:
+            with pytest.raises(BitlogitError, match="No coordinator"):
+                self.nodes.pop().result()
+        self.restart()
 
     def ask(self, asked, **options):
         running = self.pool.submit(self.study.run_next)
@@ -148,6 +158,19 @@ def test_a_running_job_can_be_cancelled(study):
     assert study.ask(job())["converged"]
 
 
+def test_a_site_with_one_event_refuses_until_its_owner_lowers_the_floor(study, sites):
+    header, *rows = sites[1].read_text().splitlines(keepends=True)
+    events = [row for row in rows if row.endswith("1\n")]
+    sites[1].write_text("".join([header, events[0], *(row for row in rows if row.endswith("0\n"))]))
+    study.node("A"), study.node("B")
+    with pytest.raises(InputError, match=r"B: .*min_cell=1"):
+        study.ask(job())
+    assert study.ask(job(leave_out=("B",)))["rows"] == 1500
+    study.stop_nodes()
+    study.node("A"), study.node("B", min_cell=1)
+    assert study.ask(job())["rows"] == 3001 - len(events)
+
+
 def test_a_node_notices_that_its_file_has_changed(study, sites):
     study.node("A"), study.node("B")
     assert study.ask(job())["rows"] == study.ask(job(columns=("x0",)))["rows"] == 3000
@@ -160,18 +183,12 @@ def test_a_node_notices_that_its_file_has_changed(study, sites):
 def test_a_policys_bytes_hold_across_jobs_and_restarts(study, tmp_path):
     policy = tmp_path / "policy.toml"
     policy.write_text("max_bits = 8\nmax_uplink = 4000\n")
-    node = study.node("A", file=policy)
+    study.node("A", file=policy)
     study.node("B", file=policy, max_uplink=10**6)
     sent = study.ask(job(bits=8))["sites"][0]["uplink"]["wire_bytes"]
     assert 2000 < sent < 4000
-    study.stack.close()
-    with pytest.raises(BitlogitError, match="No coordinator"):
-        node.result()
-    study.restart()
-    until(
-        lambda: "No coordinator" in "".join(path.read_text() for path in study.folder.glob("state/*/*.log"))
-    )
-    study.node("A", file=policy), study.node("B", state="other", file=policy, max_uplink=10**6)
+    study.stop_nodes()
+    study.node("A", file=policy), study.node("B", file=policy, max_uplink=10**6)
     with pytest.raises(InputError, match=r"A: .*max_uplink"):
         study.ask(job(bits=8))
 
