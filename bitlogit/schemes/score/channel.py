@@ -25,6 +25,8 @@ FAR = 4.0
 """A vector is far if it is this many times as long as a typical one."""
 TRIALS = 128
 """Vectors of each length that measure how well the code carries far ones."""
+SHOWN = 0.3
+"""A message shows a far score if it carries this share of it."""
 TRUSTED_MESSAGES, TRUSTED_SUMS = 300, 5
 """So many messages, or sums of rows, count as much as all that was known of the scores' energy."""
 
@@ -156,26 +158,24 @@ class WhitenedScores(Channel):
         task.listen(query, spans, round_.receive)
         self._learn_excess(round_)
 
-    def far_noise(self, weights: Floats, directions: Floats, extremes: Floats) -> tuple[Floats, Floats]:
+    def far_noise(self, weights: Floats, directions: Floats, lengths: Floats) -> tuple[Floats, Floats]:
         """A code carries a rare long vector less well than the rest, so far messages count by their own
         outer products."""
         if self._tuning is None or self._tuning.word_bits:
-            return super().far_noise(weights, directions, extremes)
-        lengths, variances, chances = self._try_far_vectors(self._tuning)
+            return super().far_noise(weights, directions, lengths)
+        tried, variances, chances = self._try_far_vectors(self._tuning)
         rows = np.array([round_.rows for round_ in self.rounds])
         mean_weight, total = weights @ rows / rows.sum(), np.zeros(len(directions))
         for weight, round_ in zip(weights, self.rounds, strict=True):
             far = round_.far
-            shares = 1 - 1 / (1 + np.interp(row_norms(far), lengths, np.maximum.accumulate(variances)))
+            shares = 1 - 1 / (1 + np.interp(row_norms(far), tried, np.maximum.accumulate(variances)))
             along = far @ round_.parts[-1].unwhitening @ directions.T
             total += (weight**2 * shares + (weight - mean_weight) ** 2) @ along**2
-        whitened = directions @ self._whitening.inverse.T
-        quantised = extremes * row_norms(whitened[:, self._whitening.named :]) / row_norms(whitened) ** 2
-        return total, np.interp(quantised, lengths, chances, left=0)
+        return total, np.interp(lengths, tried, chances, left=0)
 
     def _try_far_vectors(self, tuning: Tuning) -> tuple[Floats, Floats, Floats]:
-        """Far lengths. For each, a decoded vector's relative variance along itself, and its chance of being
-        under half as long."""
+        """Far lengths. For each, a decoded vector's relative variance along itself, and its chance of
+        falling far short."""
         nearest, root = FAR * math.sqrt(tuning.signal), math.sqrt(self._task.options.rows_per_message)
         octaves = max(math.log2(tuning.weighting.reach / root / nearest), 0)
         lengths = nearest * 2 ** np.linspace(0, octaves, 1 + math.ceil(octaves))
@@ -183,10 +183,10 @@ class WhitenedScores(Channel):
         vectors[:, 0] = np.repeat(lengths, TRIALS)
         code, seed = self._query.vector_code(self._bits), self._task.seed
         decoded = code.decode(code.encode(vectors, Stream(seed, "far")), Stream(seed, "far"))
-        decoded = (decoded / vectors[:, :1]).reshape(len(lengths), TRIALS, -1)
+        along = (decoded[:, 0] / vectors[:, 0]).reshape(-1, TRIALS)
         share = self._levels.shares[1] if self._levels else 1  # of the rows that send this part
-        variances = (1 + ((decoded[..., 0] - 1) ** 2).mean(axis=1)) / share - 1
-        return root * lengths, variances, 1 - share * (row_norms(decoded) > 0.5).mean(axis=1)
+        variances = (1 + ((along - 1) ** 2).mean(axis=1)) / share - 1
+        return root * lengths, variances, 1 - share * (along > SHOWN).mean(axis=1)
 
     def _learn_excess(self, round_: DecodedRound) -> None:
         """Scores are longer than the model foresees where it is wrong, which no label-free summary shows."""

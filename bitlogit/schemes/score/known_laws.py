@@ -11,7 +11,7 @@ from bitlogit.glm.logistic import variances
 from bitlogit.quantisers.base import row_norms
 from bitlogit.randomness import derive_seed
 from bitlogit.schemes.score.lengths import LengthLaw, Weighting, label_law, row_weights
-from bitlogit.schemes.score.parts import Round
+from bitlogit.schemes.score.parts import Probe, Round
 from bitlogit.schemes.score.whitening import Whitening
 from bitlogit.schemes.task import Spans
 
@@ -48,6 +48,17 @@ class DesignLaw(LengthLaw):
             values, vectors = np.linalg.eigh(hessian)
             hessian = (vectors * np.abs(values)) @ vectors.T + 1e-9 * self.gram
         return hessian
+
+    def probe(self, theta: Floats, rounds: Sequence[Round], weights: Floats, steps: Floats) -> Probe | None:
+        """A design has no far rows, but one of few patterns has next to no rows near a steep boundary."""
+        long = np.flatnonzero((steps @ self.gram * steps).sum(axis=1) > 1)
+        if not long.size:
+            return None
+        moment, rises = Population(self._design, theta).moment, np.full((2, len(steps)), np.inf)
+        for number in long:
+            changes = [moment(theta + sign * steps[number]) - moment(theta) for sign in (1, -1)]
+            rises[:, number] = np.abs(changes @ steps[number]) * (weights @ [each.rows for each in rounds])
+        return Probe(rises, np.ones(len(steps)), *np.zeros((2, len(steps))))
 
     def weightings(self, theta: Floats, whitening: Whitening, spans: Spans) -> list[Weighting]:
         if whitening not in self._weightings:

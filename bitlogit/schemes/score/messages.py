@@ -55,10 +55,6 @@ class Scores(RowQuery):
     def basis(self) -> Whitening:
         return Whitening.read(self.whitening)
 
-    @cached_property
-    def _quantised(self) -> Floats:
-        return self.basis.quantised
-
     def encoder(self, budget: Budget) -> Callable[[Block], Bits]:
         return self.row_code(budget).encode
 
@@ -70,12 +66,12 @@ class Scores(RowQuery):
         return {Kind.AVERAGE: _Average, Kind.BATCH: _Batch}.get(budget.kind, _Strict)(self, budget)
 
     def vector_code(self, bits: int) -> Code:
-        return load_quantiser(self.quantiser).build(self._quantised.shape[1], bits, self.code)
+        return load_quantiser(self.quantiser).build(self.basis.quantised.shape[1], bits, self.code)
 
     def scores(self, features: Floats, labels: Floats) -> tuple[Floats, Floats]:
         """The rows' residuals, and their weighted scores in the quantised coordinates."""
         chances = sigmoid(logits_of(features, self.theta))
-        residuals, scores = labels - chances, features @ self._quantised
+        residuals, scores = labels - chances, features @ self.basis.quantised
         worst = np.maximum(chances, 1 - chances) * row_norms(scores)
         scores *= (residuals * row_weights(worst, self.temper, self.reach))[:, None]
         return residuals, scores

@@ -52,9 +52,9 @@ class Channel(ABC):
         """The budget that would do in place of so many `rows`, if this channel has its own way to tell."""
         return None
 
-    def far_noise(self, weights: Floats, directions: Floats, extremes: Floats) -> tuple[Floats, Floats]:
+    def far_noise(self, weights: Floats, directions: Floats, lengths: Floats) -> tuple[Floats, Floats]:
         """For each row a of `directions`: the variance that far messages add to the weighted scores along
-        it, and the chance that a score with x·a as large as `extremes` would pass for an ordinary one."""
+        it, and the chance that a message would show little of a score of that row's entry in `lengths`."""
         return np.zeros(len(directions)), np.zeros(len(directions))
 
 
@@ -64,6 +64,7 @@ class Probe(NamedTuple):
     rises: Floats  # (2, m): Σ weight·|p(θ ± s) − p(θ)|·|x·s|
     extremes: Floats  # (m,): the size of x·s at the farthest rows
     far_rows: Floats  # (m,): how many are about that far
+    lengths: Floats  # (m,): of those rows, in the coordinates that are quantised
 
 
 class FeatureLaw(ABC):

@@ -33,7 +33,7 @@ def profile_errors(objective: Objective, theta: Floats, inverse: Floats, errors:
         return errors
 
     extremes = probe.extremes / moves
-    noise, chances = channel.far_noise(weights, directions, extremes)
+    noise, chances = channel.far_noise(weights, directions, probe.lengths)
     errors = np.sqrt(errors**2 + noise * slack**2)
     missed = np.minimum(np.log(SAFE_CHANCE) / np.log(chances.clip(1e-300, 0.99)), probe.far_rows)
     # Such rows can pull a coefficient no further than to where it stops contradicting them.

@@ -10,11 +10,10 @@ from bitlogit.arrays import Floats, Integers
 from bitlogit.quantisers.base import row_norms
 from bitlogit.schemes.hessian import Query, mean_hessian, prefix_spans
 from bitlogit.schemes.redundancy import LEAST_ROWS_PER_COLUMN, cheap_rows, first_look
-from bitlogit.schemes.score import sums
 from bitlogit.schemes.score.channel import DecodedRound
 from bitlogit.schemes.score.lengths import LengthLaw, Weighting
 from bitlogit.schemes.score.parts import Probe, Round
-from bitlogit.schemes.score.summaries import BIN_NORMS, ColumnRanges, Correction, Lengths, Rises
+from bitlogit.schemes.score.summaries import BIN_NORMS, MANY_VALUES, ColumnRanges, Correction, Lengths, Rises
 from bitlogit.schemes.score.whitening import Whitening
 from bitlogit.schemes.task import Spans, Task
 
@@ -40,7 +39,10 @@ class SiteLaw(LengthLaw):
         self._task, self._hessian = task, look.hessian
         powers, gaps = zip(*(answer for _, answer in task.ask(ColumnRanges(task.dim))), strict=True)
         powers, rows = np.sum(powers, axis=0), sum(task.sites.values())
-        self.ranges, self.gaps = sums.ranges_and_gaps(powers, np.array(gaps), task.columns.factors)
+        self.ranges = np.sqrt(powers[1] / powers[0])
+        self.gaps = np.max(gaps, axis=0) * (np.min(gaps, axis=0) > MANY_VALUES)
+        for factor in task.columns.factors:
+            self.ranges[factor.start : factor.stop] = self.gaps[factor.start : factor.stop] = 1
         rarity = (self.ranges**2 * rows / powers[0])[self.kept].max()
         self._sample = max(cheap_rows(task.dim) // 4, LEAST_ROWS_PER_COLUMN * task.dim, RAREST_ROWS * rarity)
         self._whitening: Whitening | None = None
@@ -103,7 +105,9 @@ class SiteLaw(LengthLaw):
             sizes.astype(np.float32),
         )
         total = np.sum([answer for _, answer in self._task.ask(query, spans)], axis=0)
-        return sums.probe_of(total)
+        # Such high powers see only the farthest rows, however few or many they are.
+        squares, lengths = total[3:] / total[2]
+        return Probe(total[:2], np.sqrt(squares), total[2] / squares**2, np.sqrt(lengths))
 
     def _ahead(self, sample: range, span: range | None, site: int) -> range:
         """A site's rows from those about to speak, to some way beyond them."""

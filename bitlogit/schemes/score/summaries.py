@@ -1,6 +1,6 @@
 """The label-free queries that `score` puts to the sites, besides the Hessian."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -11,14 +11,14 @@ from bitlogit.protocol import Block, Kind
 from bitlogit.protocol.query import Answer, SumQuery
 from bitlogit.quantisers.base import row_norms
 from bitlogit.quantisers.entropy import Reader, encode, encode_positive
-from bitlogit.schemes.score import sums
 from bitlogit.schemes.score.lengths import label_law
 from bitlogit.schemes.score.messages import logits_of
 from bitlogit.schemes.score.whitening import Coded, Whitening
 
 PRECISION = 0.1
 """Relative, of sizes that only guide the run."""
-RISE_PRECISION = 0.04
+RISE_PRECISION, RISE_POWERS = 0.04, np.array([[1], [1], [4], [6], [6]])
+MANY_VALUES = -1
 BINS_PER_OCTAVE, LOWEST_OCTAVE, BINS = 4, -3, 72
 BIN_NORMS = 2 ** (LOWEST_OCTAVE + (np.arange(BINS) + 0.5) / BINS_PER_OCTAVE)
 COUNT_STEP = 0.1
@@ -45,8 +45,19 @@ class ColumnRanges(Summary[tuple[Floats, Floats]]):
 
     dim: int
 
-    def answer(self, blocks: Iterator[Block]) -> bytes:
-        powers, gaps = sums.column_sums(block.features for block in blocks)
+    def answer(self, blocks: Iterable[Block]) -> bytes:
+        """The gap is 0 for a constant column, and MANY_VALUES for one with over two."""
+        powers, is_many = np.zeros((2, self.dim)), np.zeros(self.dim, bool)
+        ends: list[Floats] = []
+        for block in blocks:
+            values = block.features
+            squares = np.square(values, dtype=float)
+            powers += [np.ones(len(values)) @ squares, np.einsum("ij,ij->j", squares, squares)]
+            if not (ends and is_many[1:].all()):  # the first column may be the intercept
+                ends += [values.min(axis=0), values.max(axis=0)]
+                is_many |= ((values > ends[-2]) & (values < ends[-1])).any(axis=0)
+        least, most = np.min(ends, axis=0), np.max(ends, axis=0)
+        gaps = np.where(is_many | ((ends > least) & (ends < most)).any(axis=0), MANY_VALUES, most - least)
         sizes = np.append(powers + 1e-3, gaps[gaps > 0])
         return encode(np.sign(gaps)) + encode_positive(sizes, PRECISION)
 
@@ -69,7 +80,7 @@ class Lengths(Summary[LengthCounts]):
     theta: Floats
     whitening: Coded
 
-    def answer(self, blocks: Iterator[Block]) -> bytes:
+    def answer(self, blocks: Iterable[Block]) -> bytes:
         matrix, counts, longest = Whitening.read(self.whitening).quantised, np.zeros((2, BINS)), 1e-6
         for block in blocks:
             norms = row_norms(logits_of(block.features, matrix))
@@ -97,7 +108,7 @@ class OverRounds(Summary[Answer]):
     def cuts(self, site: int) -> list[int]:
         return [int(stop) for stop in self.stops[: len(self.weights), site]]
 
-    def pieces(self, blocks: Iterator[Block]) -> Iterator[tuple[int, Floats]]:
+    def pieces(self, blocks: Iterable[Block]) -> Iterator[tuple[int, Floats]]:
         """Rows, each run of them with the number of its round."""
         for block in blocks:
             ends = (np.array([0, *self.cuts(block.site)]) - block.first).clip(0, len(block.features))
@@ -112,10 +123,11 @@ class Correction(OverRounds[Floats]):
     step: float  # to which the whitened sum is rounded
     thetas: tuple[Floats, ...]  # by round
 
-    def answer(self, blocks: Iterator[Block]) -> bytes:
+    def answer(self, blocks: Iterable[Block]) -> bytes:
         total = np.zeros(len(self.theta))
         for number, features in self.pieces(blocks):
-            total += self.weights[number] * sums.correction(features, self.theta, self.thetas[number])
+            now, then = (sigmoid(logits_of(features, theta)) for theta in (self.theta, self.thetas[number]))
+            total += self.weights[number] * ((now - then) @ features)
         return encode(total @ Whitening.read(self.whitening).matrix, self.step)
 
     def parse(self, reader: Reader) -> Floats:
@@ -130,15 +142,21 @@ class Rises(OverRounds[Floats]):
     directions: Floats  # (steps, coordinates) float16, whitened
     sizes: Floats  # (steps,) float32
 
-    def answer(self, blocks: Iterator[Block]) -> bytes:
-        steps = (self.directions * self.sizes[:, None]) @ Whitening.read(self.whitening).matrix.T
-        total = np.zeros((4, len(steps)))
+    def answer(self, blocks: Iterable[Block]) -> bytes:
+        """(5, steps): a `Probe`'s two rises; then with u = x·step, Σu⁴, Σu⁶ and Σu⁴·‖z‖², as norms."""
+        whitening = Whitening.read(self.whitening)
+        steps, total = whitening.matrix @ (self.directions.T * self.sizes), np.zeros((5, len(self.sizes)))
         for number, features in self.pieces(blocks):
-            total += sums.probe_sums(features, self.theta, steps) * [*[[self.weights[number]]] * 2, [1], [1]]
-        total[2:] **= [[1 / 4], [1 / 6]]
-        return encode_positive(total.clip(1e-20), RISE_PRECISION)
+            logits, moves = logits_of(features, self.theta)[:, None], logits_of(features, steps)
+            for side, sign in enumerate((1, -1)):
+                changes = sigmoid(logits + sign * moves) - sigmoid(logits)
+                total[side] += sign * self.weights[number] * np.einsum("ij,ij->j", changes, moves)
+            squares = np.square(moves, dtype=float)
+            fourths, lengths = squares * squares, row_norms(features @ whitening.quantised).astype(float)
+            total[2:] += [fourths.sum(axis=0), np.einsum("ij,ij->j", fourths, squares), lengths**2 @ fourths]
+        return encode_positive(total.clip(1e-30) ** (1 / RISE_POWERS), RISE_PRECISION)
 
     def parse(self, reader: Reader) -> Floats:
-        total = reader.read_positive((4, len(self.sizes)), RISE_PRECISION).clip(max=1e30)
-        total[2:] **= [[4], [6]]
+        norms = reader.read_positive((5, len(self.sizes)), RISE_PRECISION)
+        total: Floats = norms.clip(1e-40, 1e40) ** RISE_POWERS
         return total

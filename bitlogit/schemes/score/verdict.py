@@ -71,9 +71,11 @@ def judge(objective: Objective, solution: Solution, interim: Floats) -> Fit:
     failure = failure or _discord(objective, theta)
 
     if not failure:
-        plain = np.sqrt(np.diag(noise))
+        # A population's correction leaves the rows' sampling error in the score too.
+        tested = noise if objective.law.own_rows else noise + sampling
+        plain = np.sqrt(np.diag(tested))
         errors = profile_errors(objective, theta, inverse, plain)
-        noise = noise * np.outer(errors / plain, errors / plain)
+        noise = noise + tested * (np.outer(errors / plain, errors / plain) - 1)
         doubts = (
             (errors**2 - plain**2) / np.diag(inverse) / objective.weighted_rows / objective.label_variance
         )

@@ -5,7 +5,7 @@ long as both ends use the same one. So it travels as a coarsely rounded root of 
 """
 
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
@@ -44,7 +44,7 @@ class Whitening:
     def read(coded: Coded) -> "Whitening":
         return _read(coded.tobytes())
 
-    @property
+    @cached_property
     def quantised(self) -> Floats:
         """The columns of `matrix` that aren't named."""
         return np.ascontiguousarray(self.matrix[:, self.named :])
