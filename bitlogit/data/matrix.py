@@ -163,7 +163,7 @@ class Matrix:
             if variable.levels:
                 usable &= own != UNLISTED
             else:
-                near = np.abs(transform(own, variable.steps) - np.float64(variable.centre))
+                near = np.abs(variable.transformed(own) - np.float64(variable.centre))
                 own = own.astype(np.float64)
                 usable &= (low <= own) & (own <= high) & (near <= FARTHEST * variable.scale)
         with np.errstate(all="ignore"):

@@ -7,12 +7,14 @@ import numpy as np
 from bitlogit.arrays import Floats
 from bitlogit.data.answers import Counts
 from bitlogit.data.model_spec import ModelSpec
-from bitlogit.data.reference import read_reference
+from bitlogit.data.origins import move_origins
+from bitlogit.data.reference import dense_rows, read_reference
 from bitlogit.data.saved import model_json
 from bitlogit.data.selection import select
 from bitlogit.data.source import Columns, Model
 from bitlogit.data.spec import TableSpec
 from bitlogit.data.survey import Sites, Survey, count_rows, losses, require_rows, survey_sites
+from bitlogit.data.wire import model_state
 from bitlogit.errors import InputError
 from bitlogit.protocol.transport import Transport
 
@@ -20,27 +22,26 @@ from bitlogit.protocol.transport import Transport
 def agree_on_model(spec: TableSpec, transport: Transport, seed: int, l2: float, private: bool) -> Model:
     """`private` says that nothing but the count of all its rows may leave a site before the messages."""
     selection, sites = select(spec), Sites.but_for(spec.leave_out, transport, seed)
-    model, reference = spec.parsed_schema.model if spec.parsed_schema else None, None
-    if spec.reference is not None:
-        model, reference = read_reference(spec.reference, selection, model)
-    if model is None:
-        survey = survey_sites(selection, sites, spec.allow_copies)
+    public = spec.parsed_schema.model if spec.parsed_schema else None
+    reference = None if spec.reference is None else read_reference(spec.reference, selection, public)
+    every_row = private or bool(spec.schema)
+    if every_row and spec.complete:
+        raise InputError("With `schema` or `epsilon` every row speaks, so `complete` can't choose. Drop it.")
+    if public := reference.model if reference else public:
+        survey = count_rows(selection.under(public, every_row), public, sites)
     else:
-        every_row = private or bool(spec.schema)
-        if every_row and spec.complete:
-            raise InputError(
-                "With `schema` or `epsilon` every row speaks, so `complete` can't choose any. Drop it."
-            )
-        survey = count_rows(selection.under(model, every_row), model, sites)
+        survey = survey_sites(selection, sites, spec.allow_copies)
     model, counts, names = survey.model, survey.counts, transport.names
+    # A penalty is on the coefficients as the user wrote them, and stays diagonal only at the origin 0.
+    fitted, change = (model, np.eye(model.dim)) if l2 else move_origins(model)
     require_rows(counts, names, selection)
     lost_rows = [text for site, own in counts.items() for text in losses(names[site], own, survey.selection)]
     return Model(
-        model_columns(model, l2),
+        model_columns(fitted, l2),
         {site: own.rows for site, own in counts.items() if own.rows and site not in transport.lost},
-        survey.state,
-        reference,
-        _unscaling(model),
+        model_state(survey.selection, fitted, surveyed=not public),
+        dense_rows(reference, fitted) if reference else None,
+        change @ _unscaling(fitted),
         [*lost_rows, *survey.remarks],
         {
             "label": selection.label,

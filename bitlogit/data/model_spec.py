@@ -1,7 +1,8 @@
 """The public model spec: how every site turns a row of its table into a row of the model matrix.
 
 Invariants:
-- Column j of the matrix is (raw_j − centres[j]) / scales[j], where raw_j is on the files' own scale.
+- Column j of the matrix is (raw_j − centres[j]) / scales[j], where raw_j is on the files' own scale
+  unless a variable has an origin.
 - Without an intercept nothing is centred, and dummies never are.
 - This module needs NumPy alone, since devices import it.
 """
@@ -47,18 +48,26 @@ class Variable:
     constant: bool = False  # in the rows that the model came from
     unit: str = ""
     bounds: tuple[float, float] | None = None  # a schema's range
+    origin: float = 0.0  # is taken off the column before its steps
 
     def __post_init__(self) -> None:
-        numbers = (self.centre, self.scale, *self.knots)
+        numbers = (self.centre, self.scale, self.origin, *self.knots)
         ordered = all(low < high for low, high in pairwise(self.knots))
         sound = all(map(math.isfinite, numbers)) and self.scale > 0 and not objection(self.steps)
-        if not (sound and ordered and 1 != len(self.knots) <= MAX_KNOTS):
+        if not (sound and ordered and 1 != len(self.knots) <= MAX_KNOTS and (self.degree or not self.origin)):
             raise ValueError(f"The variable {self.name!r} is malformed.")
 
     @property
     def is_plain(self) -> bool:
         """Whether it is a column's own numbers."""
-        return not (self.levels or self.steps or self.knots)
+        return not (self.levels or self.steps or self.knots or self.origin)
+
+    @property
+    def degree(self) -> int:
+        """k if it is a column to the whole power k, and otherwise 0."""
+        is_power = all(step.kind == "power" and step.is_polynomial for step in self.steps)
+        has_degree = is_power and not self.levels and not self.knots
+        return int(math.prod(step.number for step in self.steps)) if has_degree else 0
 
     @classmethod
     def numeric(
@@ -70,9 +79,12 @@ class Variable:
     def categorical(cls, column: str, levels: Iterable[str]) -> "Variable":
         return cls(column, column, levels=tuple(levels))
 
+    def transformed(self, values: Floats) -> Floats:
+        return transform(values, (Step("add", -self.origin), *self.steps) if self.origin else self.steps)
+
     def numbers(self, values: Floats) -> Floats:
         """(rows, columns): one column, or a spline's basis."""
-        values = transform(values, self.steps)
+        values = self.transformed(values)
         return natural_spline(values, self.knots) if self.knots else values[:, None]
 
 

@@ -15,10 +15,8 @@ from bitlogit.data.survey import require_categorical
 from bitlogit.errors import InputError
 
 
-def read_reference(
-    reference: str | Tabular, selection: Selection, model: ModelSpec | None = None
-) -> tuple[ModelSpec, Floats]:
-    """The model spec, unless a schema gave one, and the reference's own matrix. Its label plays no part."""
+def read_reference(reference: str | Tabular, selection: Selection, model: ModelSpec | None = None) -> Matrix:
+    """The reference under its own model spec, unless a schema gave one. Its label plays no part."""
     title = f"The reference {reference}" if isinstance(reference, str) else "The reference"
     own = selection.unlabelled()
     try:
@@ -35,7 +33,13 @@ def read_reference(
             f"{title} has {matrix.rows:,} complete rows for {matrix.model.dim:,} coefficients. "
             "Give it many more rows, or pass `ignore` for any id or free text."
         )
-    return matrix.model, np.concatenate([chunk.matrix.dense(np.float32) for chunk in matrix.chunks()])
+    return matrix
+
+
+def dense_rows(reference: Matrix, model: ModelSpec) -> Floats:
+    return np.concatenate(
+        [chunk.matrix.dense(np.float32) for chunk in Matrix(reference.sample, model).chunks()]
+    )
 
 
 def model_of(sample: Sample) -> ModelSpec:

@@ -96,7 +96,7 @@ class Sample:
             widths[key(expression.column)] += expression.df or 1
         terms = [(column.name,) for column in self.features] + list(self.selection.complete)
         terms += [(name,) for term in self.selection.complete for name in term]
-        terms += [(self.roles["offset"].name,)] if "offset" in self.roles else []
+        terms += [(column.name,) for role, column in self.roles.items() if role != "cluster"]
         if formula:
             terms += [tuple(formula.expressions[number].column for number in term) for term in formula.terms]
         distinct = dict.fromkeys(tuple(dict.fromkeys(map(key, term))) for term in terms)

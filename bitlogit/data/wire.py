@@ -42,6 +42,7 @@ class Setting(Struct, array_like=True):
     levels: Tags | str = ""  # or their names, one on each line
     scale: int | float = 0  # 0 for text
     centre: int | float = 0
+    origin: int | float = 0
     unit: str = ""
     knots: tuple[float, ...] = ()
     bounds: tuple[float, float] | None = None
@@ -82,7 +83,11 @@ def model_state(selection: Selection, model: ModelSpec, surveyed: bool = False) 
                 [level_key(level, selection.as_written(variable.column)) for level in variable.levels]
             )
         place = number if selection.formula else names.index(key(variable.column))
-        numbers = (0, 0) if variable.levels else (_short(variable.scale), _short(variable.centre))
+        numbers = (
+            0 if variable.levels else _short(variable.scale),
+            _short(variable.centre),
+            _short(variable.origin),
+        )
         constant = variable.constant and not surveyed
         settings.append(
             Setting(place, levels, *numbers, variable.unit, variable.knots, variable.bounds, constant)
@@ -136,6 +141,7 @@ def _variable(expression: Expression, setting: Setting, sample: Sample) -> Varia
         expression.column,
         expression.steps,
         tuple(levels),
+        origin=float(setting.origin),
         centre=float(setting.centre),
         scale=float(setting.scale or 1),
         **numbers,

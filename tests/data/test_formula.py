@@ -7,6 +7,7 @@ import pytest
 import statsmodels.api as sm
 import statsmodels.formula.api as smf
 from scipy.interpolate import CubicSpline
+from scipy.special import logit
 
 from bitlogit.data.formula import parse_formula
 from bitlogit.data.saved import saved_model
@@ -39,7 +40,7 @@ def assert_same_fit(result, expected):
     probabilities = predict(result, shard_of(POOLED))
     design = expected.model.exog
     errors = np.sqrt(np.einsum("ij,jk,ik->i", design, expected.cov_params(), design))
-    gaps = np.log(probabilities / (1 - probabilities)) - design @ expected.params
+    gaps = logit(probabilities) - design @ expected.params
     assert np.all(np.abs(gaps) <= 0.03 * errors + 1e-12)  # 0.01 in each of a few directions
 
 
@@ -148,13 +149,41 @@ def test_a_spline_matches_at_the_knots_that_the_result_records(term, inner):
     assert_same_fit(result, sm.Logit(POOLED.y.to_numpy(), np.asarray(design)).fit(disp=0))
 
 
-def test_powers_of_a_year_are_all_fitted():
-    sites = [site.assign(year=2000 + site.age // 3) for site in (A, B)]
-    result = fit(*sites, formula="y ~ year + I(year**2) + I(year**3)")
-    centred = pd.concat(sites).assign(t=lambda frame: frame.year - 2016)
-    expected = smf.logit("y ~ t + I(t**2) + I(t**3)", centred).fit(disp=0)
-    assert abs(by_name(result)["I(year**3)"] - expected.params.iloc[3]) < 0.01 * expected.bse.iloc[3]
-    assert by_name(result, "std_error")["I(year**3)"] == pytest.approx(expected.bse.iloc[3], rel=0.01)
+@pytest.mark.parametrize("scheme", ["pooled", "score"])
+@pytest.mark.parametrize(
+    "terms",
+    [
+        "year + I(year**2) + I(year**3)",
+        "(year + I(year**2)) * sex",
+        "year * stamp * sex",
+        "sex / stamp",
+        "ward + stamp - 1",
+    ],
+)
+def test_a_large_offset_costs_no_power_or_interaction(terms, scheme):
+    near = POOLED.assign(year=POOLED.age // 3 - 16, stamp=1000 * POOLED.dose)
+    far = near.assign(year=near.year + 2016, stamp=near.stamp + 1.7e9)
+    result, expected = (
+        fit(far, formula=f"y ~ {terms}", scheme=scheme),
+        smf.logit(f"y ~ {terms}", near).fit(disp=0),
+    )
+    assert result["converged"], result["reason"]
+    highest = result["coefficients"][-1]
+    assert highest["std_error"] == pytest.approx(
+        expected.bse.iloc[-1], rel=0.01 if scheme == "pooled" else 0.1
+    )
+    gaps = logit(predict(result, shard_of(far))) - expected.fittedvalues
+    distance = gaps**2 @ (expected.predict() * (1 - expected.predict()))  # squared, in standard errors
+    assert distance < len(expected.params) * (0.01 if scheme == "pooled" else 0.5) ** 2
+
+
+def test_an_origin_moves_only_if_the_lower_terms_are_there():
+    far = POOLED.assign(year=POOLED.age // 3 + 2000)
+    for terms in ("I(year**2) + dose", "year + dose + year:sex"):
+        expected = smf.logit(f"y ~ {terms}", far).fit(disp=0)
+        np.testing.assert_allclose(
+            predict(fit(far, formula=f"y ~ {terms}"), shard_of(far)), expected.predict(), atol=1e-3
+        )
 
 
 def test_any_name_can_be_quoted():

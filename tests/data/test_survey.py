@@ -112,8 +112,9 @@ def test_a_node_takes_only_the_listed_transforms(selection):
         [[0], [0]],
         [[1], [0]],
         [[0, "", -1], [1]],
-        [[0, "", 1, 0, "", [1.0, 2.0, 3.0]], [1]],
+        [[0, "", 1, 0, 0, "", [1.0, 2.0, 3.0]], [1]],
         [[0], [1, "a"]],
+        [[0], [1, "", 1, 0, 57.1]],
     ],
 )
 def test_a_model_can_add_nothing_to_the_selection(settings):
