@@ -44,7 +44,7 @@ class _Share:
 
     @property
     def is_empty(self) -> bool:
-        return isinstance(self.column, Numbers) and all(part.used == 0 for part in self.column.parts)
+        return isinstance(self.column, Numbers) and all(not part.weight for part in self.column.parts)
 
     def rows(self, group: str) -> int | None:
         return _split((self.cohort.rows, self.cohort.events), group)
@@ -123,7 +123,7 @@ def _entry(shares: Sequence[_Share], everywhere: Sequence[_Share] = ()) -> dict[
         if kind == "text":
             entry[group] = _add([_level_figures(share, group, spellings) for share in shares])
         else:
-            entry[group] = _add([part for share in shares for part in _number_figures(share, group)])
+            entry[group] = _add([_number_figures(share, group) for share in shares])
     return entry
 
 
@@ -154,20 +154,14 @@ def _level_figures(share: _Share, group: str, spellings: Mapping[str, Sequence[s
     return {"rows": rows, "missing": _split(column.missing, group), "other": other, "levels": levels}
 
 
-def _number_figures(share: _Share, group: str) -> list[Figures]:
-    """The parts that add up to the group."""
-    parts = share.column.parts if isinstance(share.column, Numbers) else []
-    given = dict(zip(GROUPS[1:] if len(parts) == 2 else GROUPS[:1], parts, strict=False))
-    names = [name for name in given if group in ("all", name)] or [group]
-    figures = []
-    for name in names:
-        part, rows = given.get(name, Moments(None, None)), share.rows(name)
-        # A hidden count is a few short of the rows, which is near enough to weigh a mean.
-        weight = max((rows or 0) - 1, 1) if part.used is None else part.used
-        figures.append(
-            {"rows": rows, "missing": part.missing, "moments": (weight, part.mean, part.deviation)}
-        )
-    return figures
+def _number_figures(share: _Share, group: str) -> Figures:
+    column, parts, missing = share.column, [Moments(None, 1, None, None)], None
+    if isinstance(column, Numbers) and group == "all":
+        parts, missing = column.parts, column.missing
+    elif isinstance(column, Numbers) and len(column.parts) == 2:
+        parts = [column.parts[group == "positive"]]
+        missing = parts[0].missing
+    return {"rows": share.rows(group), "missing": missing, "moments": parts}
 
 
 def _add(parts: Sequence[Figures]) -> Figures:
@@ -187,8 +181,8 @@ def _sum_figures(parts: Sequence[Figures], add: Any, all_known: bool) -> Figures
         return total | {
             "levels": {name: add(part["levels"][name] for part in parts) for name in parts[0]["levels"]}
         }
-    moments = [part["moments"] for part in parts if part["moments"][0]]
-    known = [(rows, mean, deviation or 0) for rows, mean, deviation in moments if mean is not None]
+    moments = [own for part in parts for own in part["moments"] if own.weight]
+    known = [(own.weight, own.mean, own.deviation or 0) for own in moments if own.mean is not None]
     if not known or (all_known and len(known) < len(moments)):
         return total | {"mean": None, "sd": None}
     count, origin = sum(rows for rows, _, _ in known), known[0][1]
@@ -254,5 +248,5 @@ def _differences(shares: Sequence[_Share], sites: Sequence[str], selection: Sele
 
 
 def _constant_parts(column: Numbers | Levels) -> list[Moments]:
-    parts = [part for part in column.parts if part.used != 0] if isinstance(column, Numbers) else []
+    parts = [part for part in column.parts if part.weight] if isinstance(column, Numbers) else []
     return parts if all(part.deviation == 0 and part.mean == parts[0].mean for part in parts) else []

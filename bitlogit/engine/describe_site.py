@@ -30,14 +30,15 @@ Cell = tuple[Count | None, Count | None]
 
 class Moments(Struct, array_like=True):
     missing: Count | None
-    used: Count | None  # hidden if it is only a few short of the class's rows
-    mean: Figure | None = None
-    deviation: Figure | None = None
+    weight: Count  # the rows that have a value: roughly if `missing` is hidden, and 0 or 1 if the mean is
+    mean: Figure | None
+    deviation: Figure | None
 
 
 class Numbers(Struct, array_like=True, tag=0):
     name: Text
     withheld: Count
+    missing: Count | None
     unit: Text
     parts: Annotated[
         list[Moments], Meta(min_length=1, max_length=2)
@@ -99,7 +100,7 @@ class SiteCohort:
             max(table.rows - table.blank_rows - labelled, 0),
             labelled - self.rows,
             [value for value in values if label_key(value) in common],
-            [self._column(column) for column in sample.features],
+            [self._column(column) for column in map(sample.column, sample.names)],
             [number for number, name in enumerate(sample.selection.ignore) if key(name) in header],
         )
 
@@ -110,24 +111,33 @@ class SiteCohort:
         withheld = _count(present) - _count(used)
         if column.levels:
             return Levels(column.name, withheld, *self._cells(column, present, used))
-        parts = [self._moments(column, rows, present, used) for rows in self._classes if self._splits]
-        if not parts or any(part.mean is None and part.used != 0 for part in parts):
-            parts = [self._moments(column, self._kept, present, used)]
+        (whole,) = parts = self._moments(column, [self._kept], present, used)
+        if self._splits:
+            by_class = self._moments(column, self._classes, present, used)
+            parts = by_class if all(part.mean is not None or not part.weight for part in by_class) else parts
         (coding,) = codings.describe(Rows(self._sample.table, used), [column], self._floor)
-        return Numbers(column.name, withheld, column.unit, parts, coding)
+        return Numbers(column.name, withheld, whole.missing, column.unit, parts, coding)
 
-    def _moments(self, column: Column, rows: Mask, present: Mask, used: Mask) -> Moments:
-        own, floor = rows & used, self._floor
-        count, missing = _count(own), _count(rows & ~present)
-        if is_small(count, floor):
-            return Moments(None, None)
-        hides = is_small(missing, floor) or is_small(_count(rows) - count, floor)
-        part = Moments(None, None) if hides else Moments(missing, count)
-        if not count or (floor > 1 and _has_rare_value(column, own, floor)):
-            return part
-        mean = sum(float(values.sum(dtype=np.float64)) for values in values_at(column, own)) / count
-        squares = sum(float(np.square(values - np.float64(mean)).sum()) for values in values_at(column, own))
-        return Moments(part.missing, part.used, mean, math.sqrt(squares / max(count - 1, 1)))
+    def _moments(self, column: Column, groups: list[Mask], present: Mask, used: Mask) -> list[Moments]:
+        sizes, counts, missing = (
+            np.array([_count(rows & which) for rows in groups]) for which in (self._kept, used, ~present)
+        )
+        # Where a few rows are absent, the weights say that one is, and leave the rest to the other class.
+        few = is_small(sizes - counts, self._floor)
+        weights = np.where(few, sizes - 1, counts)
+        weights += (counts.sum() - weights.sum()) * ~few * (counts < sizes)
+        hides = few.any() or is_small(np.append(missing, counts), self._floor).any()
+        parts = []
+        for rows, count, weight, absent in zip(
+            groups, counts.tolist(), weights.tolist(), missing.tolist(), strict=True
+        ):
+            if count and not _has_rare_value(column, rows & used, self._floor):
+                parts.append(
+                    Moments(None if hides else absent, weight, *_mean_and_deviation(column, rows & used))
+                )
+            else:
+                parts.append(Moments(None if hides else absent, min(count, 1), None, None))
+        return parts
 
     def _cells(self, column: Column, present: Mask, used: Mask) -> tuple[dict[str, Cell], Cell, Cell]:
         groups = self._classes if self._splits else [self._kept]
@@ -161,9 +171,19 @@ class CohortQuery(TableQuery[Cohort]):
         return decode(payload, Cohort)
 
 
+def _mean_and_deviation(column: Column, rows: Mask) -> tuple[float, float]:
+    first, count = int(rows.argmax()), _count(rows)
+    origin = np.float64(column.read(range(first, first + 1))[0])  # so that a constant's mean is exact
+    mean = origin + sum((values - origin).sum() for values in values_at(column, rows)) / count
+    squares = sum(np.square(values - mean).sum() for values in values_at(column, rows))
+    return float(mean), math.sqrt(squares / max(count - 1, 1))
+
+
 def _has_rare_value(column: Column, rows: Mask, floor: int) -> bool:
     """A count, a mean and a deviation give the counts of up to three values."""
-    if _count(without_small_cells(rows, [(column,)], floor)) < _count(rows):
+    if floor == 1:
+        return False
+    if _count(without_small_cells(rows, [(column,)], floor)) < max(_count(rows), floor):
         return True
     counts = Counter[float]()
     for values in values_at(column, rows):

@@ -47,7 +47,6 @@ class _Spoken:
 
 class Disclosed:
     def __init__(self) -> None:
-        self.versions: set[str] = set()  # the fingerprints of the files that have answered
         self.row_sets: list[RowSet] = []  # the earliest first
         self.cuts: defaultdict[str, set[int]] = defaultdict(set)  # by order: where sums have begun or ended
         self.frames: dict[tuple[str, int], bytes] = {}  # private messages, by request digest and frame
@@ -61,8 +60,6 @@ class Disclosed:
 
     def restore(self, entry: Mapping[str, Any]) -> None:
         """Take in a stored entry. Keys that aren't this class's are ignored."""
-        if "data" in entry:
-            self.versions.add(entry["data"])
         if entry.get("claims"):
             spoken = self._spoken[entry.get("scope", "")]
             spoken.order = entry.get("order") or f"{entry['data']} {entry['seed']}"  # as release 0.1 had it
@@ -74,10 +71,6 @@ class Disclosed:
             self.row_sets.append(RowSet(entry["data"], frozenset(entry["columns"]), entry["count"], packed))
         if "frame" in entry:
             self.frames[entry["request"], entry["frame"]] = base64.b64decode(entry["payload"])
-
-    def add_version(self, version: str) -> None:
-        if version not in self.versions:
-            self._add({"data": version})
 
     def add_row_set(self, rows: RowSet) -> None:
         if rows not in self.row_sets:

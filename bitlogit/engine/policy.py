@@ -1,11 +1,11 @@
 """The two limits on what a node answers: its owner's policy, and the terms that its invite states."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, fields, replace
 from datetime import date
 from typing import TYPE_CHECKING, Any
 
-from bitlogit.data.readers.spelling import key, listed, quoted
+from bitlogit.data.readers.spelling import is_unnamed, key, listed, quoted, tidy
 from bitlogit.data.spec import TableSpec
 from bitlogit.errors import InputError, ProtocolError
 from bitlogit.protocol import Kind, Request
@@ -73,15 +73,19 @@ class Policy:
                 f"Pass `bits={self.max_bits}`, without `average`."
             )
 
-    def check_columns(self, names: Iterable[str], asked_by_name: bool) -> None:
-        """A column that nobody named stays unnamed."""
-        if self.columns is None:
-            return
-        if barred := [name for name in names if key(name) not in map(key, self.columns)]:
-            allowed = f"The site's policy allows only the columns {', '.join(map(quoted, self.columns))}"
+    def check_columns(self, selection: "Selection", header: Sequence[str]) -> None:
+        """The refusal names no column that the coordinator didn't. `site` is free unless the file has one."""
+        from bitlogit.data.selection import SITE
+
+        allowed = {*map(key, self.columns or ())} | ({SITE} - {*map(key, header)})
+        named = [name for name in (selection.label, *selection.named) if key(name) not in allowed]
+        unread = allowed | {*map(key, selection.ignore)}
+        others = [tidy(name) for name in header if key(name) not in unread and not is_unnamed(name)]
+        if barred := named or (others if selection.features is None else []):
+            limit = f"The site's policy allows only the columns {_all_of(self.columns or ())}"
             remedy = "Choose among those with `columns` or `formula`."
-            named = f"{allowed}, and not {listed(barred)}. {remedy}"
-            raise InputError(named if asked_by_name else f"{allowed}. {remedy}").with_private(named)
+            full = f"{limit}, and not {listed(barred)}. {remedy}"
+            raise InputError(full if named else f"{limit}. {remedy}").with_private(full)
 
     def require_rows(self, rows: int) -> None:
         """Refuse to describe so few rows that the description would give them away."""
@@ -101,7 +105,7 @@ class Policy:
             f"no cell of under {self.min_cell} rows" if self.min_cell > 1 else "no floor on cells",
             self.min_rows > 1 and f"no sum over fewer than {self.min_rows} rows",
             messages,
-            self.columns is not None and f"only the columns {', '.join(map(quoted, self.columns))}",
+            self.columns is not None and f"only the columns {_all_of(self.columns)}",
             self.jobs is not None and f"only jobs to {' or '.join(self.jobs)}",
             self.max_uplink is not None and f"at most {self.max_uplink:,} bytes",
             self.closes and f"nothing after {self.closes}",
@@ -215,15 +219,14 @@ class Terms:
 
 
 def columns_in_words(selection: "Selection") -> str:
-    if selection.features is not None:
-        columns = (
-            listed(selection.named) if len(selection.named) > 30 else ", ".join(map(quoted, selection.named))
-        )
-    else:
-        columns = "every other column" + f" but {', '.join(map(quoted, selection.ignore))}" * bool(
-            selection.ignore
-        )
-    return f"the label {quoted(selection.label)}{f' and {columns}' * bool(columns)}"
+    others = _all_of(selection.named)
+    if selection.features is None:
+        others = "every other column" + f" but {_all_of(selection.ignore)}" * bool(selection.ignore)
+    return f"the label {quoted(selection.label)}" + f" and {others}" * bool(others)
+
+
+def _all_of(names: Iterable[str]) -> str:
+    return ", ".join(map(quoted, names))
 
 
 def _beyond(excess: str) -> ProtocolError:

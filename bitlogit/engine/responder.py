@@ -3,7 +3,6 @@
 Invariants:
 - The terms and the policy are checked before any row is read.
 - By the time a frame is given, `disclosed` has every entry that must be stored before the frame leaves.
-- A refusal changes nothing that a later request depends on.
 """
 
 from collections.abc import Callable, Iterator
@@ -17,7 +16,6 @@ import numpy as np
 from bitlogit.arrays import Bits, keep_freed_memory
 from bitlogit.data.synthetic import SyntheticShard
 from bitlogit.engine.disclosed import Disclosed
-from bitlogit.engine.policy import DEFAULT_MIN_ROWS as DEFAULT_MIN_ROWS
 from bitlogit.engine.policy import Policy, Terms
 from bitlogit.engine.queries import find_query, in_words
 from bitlogit.errors import BitlogitError, ProtocolError
@@ -52,15 +50,12 @@ class Responder:
         self.terms.check(request, jobs)
         self.policy.check(request, jobs)
         if request.budget.kind.spends_rows:
-            frames = self._messages(request, site, first_frame)
-        else:
-            survey = request.budget.kind is Kind.SURVEY
-            payload = self._survey(request, query) if survey else self._sums(request, site, query)
-            frame = Frame(site, 0, 8 * len(payload), payload)
-            request.check(frame)
-            frames = iter([frame])
-        self.disclosed.add_version(self.version)
-        return frames
+            return self._messages(request, site, first_frame)
+        survey = request.budget.kind is Kind.SURVEY
+        payload = self._survey(request, query) if survey else self._sums(request, site, query)
+        frame = Frame(site, 0, 8 * len(payload), payload)
+        request.check(frame)
+        return iter([frame])
 
     def in_words(self, request: Request, site: int) -> str:
         """For the node's log. It describes even a request that is refused."""

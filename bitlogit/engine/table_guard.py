@@ -14,7 +14,6 @@ from bitlogit.data.passes import Mask
 from bitlogit.data.readers.spelling import key
 from bitlogit.data.rows import TableRows
 from bitlogit.data.sample import Sample
-from bitlogit.data.selection import SITE
 from bitlogit.data.shard import TableShard
 from bitlogit.data.wire import model_bytes, parse_selection, selection_bytes
 from bitlogit.engine.differencing import Differencing, names_of
@@ -130,14 +129,10 @@ class TableGuard:
     def _sample(self, state: State, screened: bool) -> Sample:
         selection = parse_selection(state)
         self._terms.check_selection(selection)
-        named = (name for name in (selection.label, *selection.named) if key(name) != SITE)
-        self._policy.check_columns(named, asked_by_name=True)
         if not selection.labelled:
             raise ProtocolError("The coordinator asked for rows without their labels.")
         if self._policy.columns is not None:
-            table = self._shard.tabular.table(selection.reading)
-            read = (*table.columns.values(), *table.ids.values())
-            self._policy.check_columns((column.name for column in read), asked_by_name=False)
+            self._policy.check_columns(selection, self._shard.tabular.header(selection.reading))
         secret = self._rule.version.encode() if self._floor > 1 else b""
         return self._shard.sample(state, self._rule.screen_model if screened else None, self._floor, secret)
 

@@ -15,7 +15,7 @@ from bitlogit.arrays import Floats, sigmoid
 MOST_GROUPS = 100
 """For each class at a site."""
 POINTS_PER_GROUP = 4
-QUANTILES = 1024
+QUANTILES = 256
 """That stand for a class's pooled distribution when it is sent to the sites."""
 ROC_POINTS = 100
 CALIBRATION_BINS = 10

@@ -72,6 +72,6 @@ def _moments(figures: Figures) -> str:
     mean, sd = shown["mean"], shown["sd"]
     if mean is None:
         return HIDDEN
-    step = 10 ** (math.floor(math.log10(sd)) - 1.5) if sd else None  # two digits of the deviation
+    step = 10 ** (math.floor(math.log10(sd)) - 2.5) if sd else None  # three digits of the deviation
     text = f"{rounded(mean, step)} ({rounded(sd, step)})" if sd else f"{number(mean, '.6g')} (0)"
     return text + "*" * (figures["mean"] is None)

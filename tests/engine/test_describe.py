@@ -10,6 +10,7 @@ from scipy.optimize import linprog
 from bitlogit.data.cohort_cells import hidden_cells
 from bitlogit.data.spec import TableSpec
 from bitlogit.engine.describe import describe_job
+from bitlogit.engine.describe_site import CohortQuery
 from bitlogit.engine.policy import LOCAL
 from bitlogit.errors import InputError
 from bitlogit.report.sections import text_of
@@ -58,7 +59,7 @@ def test_the_table_matches_pandas(settings):
     for site, frame in zip(result["sites"], (first, second), strict=True):
         assert_describes(site, frame)
     assert [site["dropped"] for site in result["sites"]] == [9, 0] and not result["warnings"]
-    assert f"{second.age.mean():.0f} ({second.age.std():.0f})" in text_of(result)
+    assert f"{second.age.mean():.1f} ({second.age.std():.1f})" in text_of(result)
 
 
 def test_small_cells_are_hidden_with_others_beside_them():
@@ -73,7 +74,7 @@ def test_small_cells_are_hidden_with_others_beside_them():
     assert column(result["sites"][0], "flag")["all"]["mean"] is None
     flag = column(result, "flag")["all"]
     assert flag["mean"] is None and flag["given"]["mean"] == pytest.approx(0.5)
-    assert "hidden" in text_of(result) and "0.50 (0.50)*" in text_of(result)
+    assert "hidden" in text_of(result) and "0.500 (0.501)*" in text_of(result)
 
 
 def test_a_mean_and_a_deviation_don_t_give_away_one_of_three_values():
@@ -87,6 +88,21 @@ def test_a_few_missing_cells_are_hidden_but_the_mean_is_not():
     assert dose["missing"] is None and dose["mean"] == pytest.approx(
         frame.dose.mean(), abs=0.005 * A.dose.std()
     )
+
+
+def test_missing_cells_by_class_don_t_follow_from_their_total():
+    def answer(events):
+        absent = [*A.index[A.y == 1][:events], *A.index[A.y == 0][: 9 - events]]
+        frame = A.assign(dose=A.dose.drop(absent))
+        study = Study(frame)
+        dose = column(describe(study), "dose")
+        assert dose["all"]["mean"] == pytest.approx(frame.dose.mean(), abs=0.005 * A.dose.std())
+        parts = CohortQuery().read(study.frames[0].payload).columns[2].parts
+        return [dose[group]["missing"] for group in ("all", "negative", "positive")], [
+            p.weight for p in parts
+        ]
+
+    assert answer(1) == answer(2) and answer(1)[0] == [9, None, None]
 
 
 def test_a_site_with_a_small_class_gives_nothing_by_class():
