@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from bitlogit.arrays import Floats
-from bitlogit.data.labels import label_key
+from bitlogit.data.labels import label_key, places_among
 from bitlogit.data.model_spec import ModelSpec, Variable, power_of_two
 from bitlogit.data.readers.numerals import LARGEST, parse_number
 from bitlogit.data.readers.spelling import key, listed, quoted, tidy
@@ -147,11 +147,5 @@ def _entries(variable: Variable, value: Any) -> list[float] | None:
 
 
 def _place(value: object, levels: tuple[str, ...]) -> int | None:
-    """True and False are also 1 and 0."""
-    keys = list(map(label_key, levels))
-    spellings = (
-        [value, int(value)] if isinstance(value, bool | np.bool_) else [] if value is None else [value]
-    )
-    return next(
-        (keys.index(own) for spelling in spellings if (own := label_key(str(spelling))) in keys), None
-    )
+    (place,) = places_among(["" if value is None else str(value)], levels)
+    return place if place >= 0 else None

@@ -18,12 +18,12 @@ from bitlogit.schemes.task import Spans, Task
 
 GROWTH = 1.13
 """Of the rows heard, from round to round."""
-FIRST_ERROR = 0.4
+FIRST_ERROR = 0.6
 """The relative error of the Hessian from the first round alone. With more, a poor guess would stay."""
 MOST_FIRST_SHARE = 0.04
-WANTED_ERROR = 0.15
+WANTED_ERROR = 0.2
 """The relative error that the Hessian should reach as soon as it can."""
-ERROR_COST = 2.0
+ERROR_COST = 1.0
 """The estimate's variance grows by about this many times the Hessian's mean square relative error."""
 
 
@@ -39,12 +39,13 @@ class LearningChannel(Channel):
         """The estimator's `hessian` is this channel's own, so it isn't needed."""
         codes, learned, rows = self._codes, self.learned, sum(map(len, spans.values()))
         self._asked += rows
-        learned.forget(self.rounds, theta, rows)
+        learned.forget(theta, rows)
         every, curvature = (*codes.scores, *codes.hessian), learned.curvature
         plan = write_plan(
             theta, learned.frame(), every, self._lots(rows), [code.top(curvature) for code in every]
         )
         self.rounds.append(round_ := PlanRound(self._task, plan.plan, every))
+        round_.earlier_rows = self._asked - rows
         self._task.listen(plan, spans, round_.receive)
         for tally in round_.tallies:
             tally.teach()

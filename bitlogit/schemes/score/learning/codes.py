@@ -24,10 +24,9 @@ LEAST_LADDER_BITS = 4
 """With fewer there is one rung, as there is under privacy, and long rows get less weight."""
 MOST_CELLS = 4096
 MOST_SEARCHED_AXES, MOST_STAGES = 256, 32
-REACH, CEILING = 32, 256
-"""With a ladder, the top rung over the root mean square of a score; and over the mean of h·‖u‖²."""
-PLAIN_CEILING = 3
-"""The ceiling with one rung."""
+PLAIN_REACH, LADDER_REACH = 1.5, 8.0
+"""The top rung over a long row's ‖u‖, with one rung and with a ladder. On real tables a plain reach of 1
+shortened enough rows to move the estimate by several standard errors."""
 USUAL_CURVATURE = 0.15
 """The mean of h at a signal of 2. It stands in, for tuning alone, where no intercept shows the real one."""
 
@@ -63,14 +62,14 @@ class Code:
         return int((2**self.width - self.favoured) // (self.cells * self.subject.signs))
 
     def top(self, curvature: float) -> float:
-        """The top rung, given the mean of h. ‖u‖² is then about dim over that."""
+        """The top rung, given the mean of h. ‖u‖² is then about a chi-square over that mean."""
+        long = math.sqrt((self.dim + 2 * math.sqrt(2 * self.dim)) / curvature)
+        reach = long * (PLAIN_REACH if self.one_rung else LADDER_REACH)
         match self.subject:
-            case Subject.SCORE if self.one_rung:  # two deviations of a chi-square above the mean
-                return math.sqrt((self.dim + 2 * math.sqrt(2 * self.dim)) / curvature)
             case Subject.SCORE:
-                return REACH * math.sqrt(self.dim)
+                return reach
             case Subject.SQUARE:
-                return (PLAIN_CEILING if self.one_rung else CEILING) * self.dim
+                return reach**2 / 4  # h·‖u‖² at the reach, for p = ½
             case Subject.MEAN:  # longer ones are cut, which only makes a level's mean a robust one
                 return math.sqrt(self.dim / curvature) * min(max(self.axes / 16, 0.5), 8)
         return 1.0 if self.subject is Subject.RESIDUAL else 0.25

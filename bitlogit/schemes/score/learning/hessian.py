@@ -20,6 +20,8 @@ GUESS_ERROR = 0.5
 """The relative error that the first guess is credited with."""
 EDGE = 2.2
 """Noise alone moves no eigenvalue by more than twice their root mean square error, in many dimensions."""
+STALENESS = 0.5
+"""The Hessian's mean square relative change, for each unit of variance that the logits gain along θ."""
 COLLINEAR, CONSTANT = 1e-6, 1e-11
 """The least spread of a column: as a share of its own variance, and of its mean square or 1."""
 LEVEL_HITS = 30
@@ -34,8 +36,9 @@ class LearnedHessian:
         self._ridge = ridge[coded]
         self.held = dict.fromkeys((*codes.scores, *codes.hessian), 0.0)  # the answers behind each part
         self.spread_error = GUESS_ERROR**2  # the mean square of its eigenvalues' relative errors
-        self._spread = guess[np.ix_(coded, coded)]
+        self._spread: Floats = guess[np.ix_(coded, coded)]
         self._seen = 0
+        self._measured_at: Floats = np.zeros(len(guess))
         if self._named:
             self._cells = cell_rows(self._named, len(guess))
             # (cells, levels), with the baselines: a column for each level of each factor.
@@ -84,12 +87,24 @@ class LearnedHessian:
         own = 1 / np.diag(np.linalg.inv(self._spread))
         return list(self._coded[(own < 2 * self._floor()) & (self._ridge == 0)])
 
-    def forget(self, rounds: Sequence[PlanRound], theta: Floats, rows: int) -> None:
+    def along(self, theta: Floats) -> Floats:
+        """Its product with a move is the move's whitened length in the direction of θ."""
+        pulled: Floats = self.matrix @ theta
+        return pulled / math.sqrt(max(float(theta @ pulled), 1e-300))
+
+    def staleness(self, theta: Floats) -> float:
+        """The square of the relative error that is due to θ having moved since the answers were given.
+
+        A move along θ scales every logit, so its effects add up. Those of other moves mostly cancel.
+        """
+        move = theta - self._measured_at
+        along = float(move @ self.along(theta)) ** 2
+        return STALENESS * (along + float(move @ self.matrix @ move) / len(move)) / self.curvature
+
+    def forget(self, theta: Floats, rows: int) -> None:
         """Before a round of so many rows at θ."""
-        if rounds:
-            move = theta - rounds[-1].theta
-            logits = float(move @ self.matrix @ move) / self.curvature
-            self._keep(math.exp(-min(2 * logits, 5)) * math.sqrt(self._seen / (self._seen + rows)))
+        fresh = self.spread_error / (self.spread_error + self.staleness(theta))
+        self._keep(fresh * math.sqrt((self._seen + 1) / (self._seen + rows + 1)) if self._seen else 1)
         self._seen += rows
 
     def learn(self, rounds: Sequence[PlanRound]) -> None:
@@ -103,11 +118,13 @@ class LearnedHessian:
             ]
             for code in self._codes.hessian
         }
+        gain = 0.5
         if len(self._coded):
-            self._learn_spread(news[self._codes.hessian[-1]])
+            gain = self._learn_spread(news[self._codes.hessian[-1]])
         if self._named:
             self._learn_weights(rounds[-1].tallies[0], news[self._codes.hessian[0]])
             self._learn_means([news[code] for code in self._codes.hessian[1:-1]])
+        self._measured_at = self._measured_at + gain * (rounds[-1].theta - self._measured_at)
         for _, tally in (pair for pairs in news.values() for pair in pairs):
             tally.clear()
         self.matrix = rounds[-1].hessian = self._assemble()
@@ -119,11 +136,11 @@ class LearnedHessian:
         if self._named:
             self._counts *= share
 
-    def _learn_spread(self, news: list[tuple[Frame, Tally]]) -> None:
+    def _learn_spread(self, news: list[tuple[Frame, Tally]]) -> float:
         """A Kalman filter on the eigenvalues, in the frame where the spread so far is the identity."""
         asked, dim = sum(tally.asked for _, tally in news), len(self._coded)
         if not asked:
-            return
+            return 0.0
         root = self._root
         measured, noise, longest = np.diag(self._floor()), 0.0, 0.0
         for frame, tally in news:
@@ -157,6 +174,7 @@ class LearnedHessian:
         self.spread_error = ((1 - gain) ** 2 * self.spread_error + gain**2 * noise) * stretch
         self._root = root @ vectors * np.sqrt(values)
         self._spread = self._root @ self._root.T
+        return gain
 
     def _learn_weights(self, residuals: Tally, news: list[tuple[Frame, Tally]]) -> None:
         """If the model is right, |y − p|/2 has the mean h. Far more rows send it, which rare levels need."""

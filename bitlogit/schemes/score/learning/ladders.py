@@ -14,6 +14,8 @@ GRID = 2.0 ** (np.arange(-42, 1) / 3)
 RUNGS = (1, 2, 3, 4, 5, 6, 8, 12, 16)
 LEAST_GAIN = 0.01
 """The share of the noise that more rungs must save, to be worth their bytes in the plan."""
+NEAR_MISS = 1e-12
+"""Every rung keeps this chance, since a real length may lie between those of the grid."""
 MEMORY = 0.75
 """The share of its evidence that a law keeps from one round to the next."""
 
@@ -44,13 +46,14 @@ class LengthLaw:
 
     def rung_means(self, lengths: Floats) -> Floats:
         """(rungs,): the mean length of the rows that land on each rung."""
-        return _reached(lengths) @ (self.chances * GRID) / self.rung_chances(lengths)
+        means: Floats = _reached(lengths) @ (self.chances * GRID) / self.rung_chances(lengths)
+        return means.clip(np.append(0, lengths[:-1]), np.append(lengths[1:], 1))
 
     def updated(self, lengths: Floats, counts: Floats, asked: float) -> "LengthLaw":
         """By a few steps of expectation-maximisation. Smoothing keeps unheard lengths possible."""
         reached = _reached(lengths)
-        reached = np.vstack([np.maximum(1 - reached.sum(axis=0), 0), reached])
-        heard = np.append(asked - counts.sum(), counts) + self.answers * reached @ self.chances
+        reached = np.vstack([np.maximum(1 - reached.sum(axis=0), NEAR_MISS), reached])
+        heard = np.append(max(asked - counts.sum(), 0), counts) + self.answers * reached @ self.chances
         padded = np.pad(self.chances, 1, "edge") + 1e-30
         chances = np.convolve(padded, [0.1, 0.8, 0.1], "valid")
         for _ in range(3):
@@ -99,4 +102,4 @@ def _reached(lengths: Floats) -> Floats:
     """(..., rungs, GRID): the chance that each length is rounded to each rung."""
     below = np.concatenate([np.zeros_like(lengths[..., :1]), lengths[..., :-1]], axis=-1)
     at_least = ((GRID - below[..., None]) / (lengths - below)[..., None]).clip(0, 1)
-    return -np.diff(at_least, axis=-2, append=0)
+    return NEAR_MISS - np.diff(at_least, axis=-2, append=0)

@@ -28,12 +28,12 @@ class LearnedLaw(FeatureLaw):
         self.gaps[[column for factor in task.columns.factors for column in factor]] = 1
 
     @property
-    def gram(self) -> Floats:
+    def gram(self) -> Floats:  # type: ignore[override]
         """Of the rows that carry the curvature."""
         return self._learned.matrix / self._learned.curvature
 
     @property
-    def ranges(self) -> Floats:
+    def ranges(self) -> Floats:  # type: ignore[override]
         return np.maximum(np.sqrt(np.diag(self.gram)), self.gaps)
 
     def correction(self, theta: Floats, rounds: Sequence[Round], weights: Floats) -> Floats:
@@ -46,16 +46,28 @@ class LearnedLaw(FeatureLaw):
 
     def error(self, theta: Floats, rounds: Sequence[Round], weights: Floats) -> Floats:
         hessian, rows = self._learned.matrix, weights * [round_.rows for round_ in rounds]
-        moves = theta - [round_.theta for round_ in rounds]
+        plans, moves = cast(Sequence[PlanRound], rounds), theta - [round_.theta for round_ in rounds]
         linear = self._learned.relative_error**2 * float(rows @ moves @ hessian @ (rows @ moves))
         lengths = [
             max(move @ hessian @ move, move @ round_.hessian @ move)
-            for move, round_ in zip(moves, cast(Sequence[PlanRound], rounds), strict=True)
+            for move, round_ in zip(moves, plans, strict=True)
         ]
         bent = (BENDING * rows @ lengths) ** 2 / self._learned.curvature
-        return (linear + bent) / len(theta) * hessian
+        along = self._learned.along(theta)
+        stale = self._learned.staleness(theta) * float(rows @ moves @ along) ** 2
+        error: Floats = linear / len(theta) * hessian + (bent + stale) * np.outer(along, along)
+        if len(rounds) > 1:
+            return error
+        # One round is asked about for its weight. Its error adds to the like ones of the rounds before it.
+        return error * (1 + plans[0].earlier_rows / max(plans[0].rows, 1) / 2)
 
     def trouble(self, theta: Floats, rounds: Sequence[Round]) -> str | None:
+        if self._learned.curvature * sum(round_.rows for round_ in rounds) < len(theta):
+            return (
+                "The estimate didn't settle: nearly every message was that of a zero score. The rows may be "
+                "incomplete or outside the schema, or all of one class. Check the schema's classes, ranges "
+                "and levels against a few rows."
+            )
         if flat := self._learned.flat_columns():
             names = listed(self._task.columns.names[column] for column in flat)
             return (

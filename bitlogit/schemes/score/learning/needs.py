@@ -6,7 +6,7 @@ from bitlogit.protocol.limits import MAX_EPSILON
 from bitlogit.schemes.score.learning.codes import USUAL_CURVATURE, Codes, choose_codes
 from bitlogit.schemes.task import Task
 
-MOST_ERROR = 0.25
+MOST_ERROR = 0.3
 """The relative error of the Hessian's eigenvalues, beyond which intervals stop covering."""
 MOST_HESSIAN_SHARE = 0.6
 MARGIN = 4
@@ -28,6 +28,7 @@ def advice(task: Task, rows: float, cost: Callable[[Codes], float]) -> str:
     """`rows` would do with the task's own budget, and the rows that another needs go as its `cost`."""
     budget = task.options.budget
     affordable = cost(task_codes(task, budget.bits, budget.epsilon)) * sum(task.rows.values()) / rows
+    trials: list[tuple[int, float | None]]
     if budget.epsilon is None:
         name, trials = "bits", [(bits, None) for bits in WIDTHS if bits > budget.bits]
     else:

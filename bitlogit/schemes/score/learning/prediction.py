@@ -33,7 +33,7 @@ def predict(options: Options, design: Design, theta: Floats, rows: int) -> Float
         spent = max(noise / WANTED_ERROR**2, math.sqrt(ERROR_COST * noise * rows))
         lost = 1.5 * spent + WARM_ROUNDS * first_rows(codes)
         growth = (1 + ERROR_COST * noise / min(spent, rows / 2)) / max(1 - lost / rows, 1 / (2 + lost / rows))
-        covariance = np.linalg.inv(hessian) * score.noise() / design.dim * growth / rows
+        covariance: Floats = np.linalg.inv(hessian) * score.noise() / design.dim * growth / rows
     else:
         shortening = Shortening.of(design, theta, hessian, 0)
         score.law = LengthLaw.of(np.array([shortening.mean_length]))

@@ -46,7 +46,9 @@ class Tally:
         self.asked += asked
         np.add.at(self.counts, (cells, rungs), 1)
         stretches = self._lengths / self._cosines
-        sums = np.stack([np.bincount(cells, part, code.cells) for part in directions.T * stretches[rungs]], 1)
+        sums: Floats = np.column_stack(
+            [np.bincount(cells, part, code.cells) for part in directions.T * stretches[rungs]]
+        ).astype(float)
         self.sums += sums
         if code.subject is Subject.SQUARE:
             self._products[0] += (directions.T * (self._lengths / self._contrasts)[rungs]) @ directions
@@ -111,6 +113,7 @@ class PlanRound:
         self._coded = plan.frame.unwhitening if undo is None else plan.frame.unwhitening @ undo
         self._sites: dict[int, _Heard] = {}
         self._moments: Floats | None = None
+        self.earlier_rows = 0
         self.hessian = np.zeros((len(plan.theta),) * 2)  # as it was believed to be at this round's θ
 
     def receive(self, messages: Messages) -> None:

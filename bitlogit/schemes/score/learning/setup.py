@@ -38,10 +38,11 @@ def parts(task: Task) -> tuple[FeatureLaw, Channel]:
         return DesignLaw(task.design, task.seed), PrivateChannel(task, task.design)
     codes, ridge = task_codes(task, options.budget.bits, options.epsilon), np.zeros(task.dim)
     ridge[[column for factor in columns.factors for column in factor]] = 1 / sum(task.rows.values())
-    gram, redundant = _even_gram(columns), []
+    gram = _even_gram(columns)
+    redundant: list[int] = []
     if task.reference is not None:
         gram = task.reference.T.astype(float) @ task.reference / len(task.reference)
-        redundant = null_directions(root_of(gram), 3e-6 * np.sqrt(np.diag(gram)))
+        redundant = list(null_directions(root_of(gram), 3e-6 * np.sqrt(np.diag(gram))))
         ridge[redundant] = 1
     channel = LearningChannel(task, codes, LearnedHessian(gram / 4, codes, columns.intercept, ridge))
     return LearnedLaw(task, channel, tuple(redundant)), channel
