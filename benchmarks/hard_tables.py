@@ -47,22 +47,24 @@ class Outcome:
     std_error_error: float = 0.0
     covered: list[bool] = field(default_factory=list)
     message_bytes: float = 0.0
+    reason: str | None = None  # why it didn't converge
 
 
 def run_scheme(table: Table, exact: Exact | None, bits: int | None) -> Outcome:
     try:
-        result = bitlogit.fit(table.sites(), bits=bits, seed=table.number).raw
+        result = bitlogit.fit(table.sites(), bits=bits, seed=table.number, as_is="*").raw
     except bitlogit.NotConvergedError as error:
         result = error.result.raw
     except bitlogit.InputError as error:
         return Outcome(table, "refused", exact is not None, f"refused: {error}")
     is_separated = bool(result["details"].get("separated"))
     verdict = "fitted" if result["converged"] else "separated" if is_separated else "unsettled"
+    reason = result["reason"]
     sent = (result["uplink"]["message_bits"] + result["uplink"]["summary_bits"]) / 8
-    outcome = Outcome(table, verdict, exact is not None, message_bytes=sent)
+    outcome = Outcome(table, verdict, exact is not None, message_bytes=sent, reason=reason)
     if exact is not None and verdict == "fitted":
         _measure(outcome, {entry["name"]: entry for entry in result["coefficients"]}, exact, bits)
-    elif verdict == "fitted":
+    elif verdict == "fitted" and not result["details"].get("unidentified"):
         outcome.fault = "fitted, with no finite optimum"
     elif bits is None and (exact is not None or verdict != "separated"):
         outcome.fault = f"{verdict}, with {'no' if exact is None else 'a'} finite optimum"
@@ -132,6 +134,7 @@ def main() -> int:
     parser.add_argument("--only", choices=["pooled", "bits"])
     parser.add_argument("--workers", type=int, default=os.cpu_count())
     parser.add_argument("--show", action="store_true", help="list each fault")
+    parser.add_argument("--unsettled", action="store_true", help="list the finite optima that were not found")
     arguments = parser.parse_args()
     titles = {None: "pooled, in standard errors", 8: "--bits 8, in quantisation errors"}
     schemes = {"pooled": [None], "bits": [8], None: [None, 8]}[arguments.only]
@@ -146,6 +149,8 @@ def main() -> int:
         for outcome in outcomes:
             if arguments.show and outcome.fault:
                 print(f"{outcome.table}: {outcome.fault}")
+            if arguments.unsettled and outcome.has_optimum and outcome.reason:
+                print(f"{outcome.table}: {outcome.reason}")
     return 0 if all(passes) else 1
 
 

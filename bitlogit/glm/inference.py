@@ -24,9 +24,10 @@ def covariance(root: Floats, frozen: Collection[int] = ()) -> Floats:
     return inverse @ inverse.T
 
 
-def sandwich(bread: Floats, meat: Floats) -> Floats:
-    """The covariance of θ, from the inverse Hessian and the covariance of the summed score."""
-    return bread @ meat @ bread
+def sandwich(inverse: Floats, meat: Floats) -> Floats:
+    """The covariance of θ, from S with S·Sᵀ the inverse Hessian, and the root of the score's covariance."""
+    half = meat @ inverse @ inverse.T
+    return half.T @ half
 
 
 def wald(estimate: float | None, std_error: float | None) -> dict[str, float | None]:

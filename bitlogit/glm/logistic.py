@@ -5,7 +5,7 @@ accuracy, since a far value can multiply a tiny residual into a large one.
 """
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -69,6 +69,12 @@ class Terms:
     logits: Floats
     labels: Floats
     weights: Floats | None = None
+
+    def without_certain(self, margin: float) -> "Terms":
+        """With no weight for the rows whose label is predicted by more than `margin` logits."""
+        return replace(
+            self, weights=self._weighted(1.0 * ((np.abs(self.logits) < margin) | (self._missed != 0)))
+        )
 
     @property
     def loss(self) -> float:

@@ -48,6 +48,13 @@ class Evaluation:
         """The Newton step's length in standard errors. No coefficient's own move is longer."""
         return math.inf if self.inverse is None else float(np.linalg.norm(self.gradient @ self.inverse))
 
+    def with_prior(self, theta: Floats, precisions: Floats, means: Floats) -> "Evaluation":
+        """With Σ precision·(θ − mean)² / 2 added to the loss."""
+        pull = precisions * (theta - means)
+        loss = None if self.loss is None else self.loss + float(pull @ (theta - means)) / 2
+        root = add_roots(self.root, np.diag(np.sqrt(precisions)))
+        return replace(self, loss=loss, gradient=self.gradient + pull, root=root)
+
     def learned_root(self, step: Floats, gradient: Floats) -> Floats:
         """The root after the BFGS update, for the `gradient` that was found at the end of `step`."""
         change, pushed = gradient - self.gradient, self.root @ step
@@ -87,11 +94,11 @@ class TrustRegion:
             move = -inverse @ (here.gradient @ inverse)
             size = self.size(move)
             if not size > self.radius:
-                return Step(move, damping > 0)
-            # Along this move alone, so much damping would bring it just inside.
+                return Step(move, bool(damping))
+            # Hebden's rule, aimed a little inside: one over the length is nearly linear in the damping.
             along = move if self.metric is None else self.metric @ move
-            stiffness = -float(here.gradient @ move) / float(along @ along)
-            damping = max(1.5 * damping, damping + stiffness * (size / self.radius / 0.8 - 1))
+            pull = (along if self.metric is None else along @ self.metric) @ inverse
+            damping += float(along @ along / (pull @ pull)) * (1.25 * size / self.radius - 1)
 
     def after(self, step: Step, here: Evaluation, there: Evaluation) -> tuple[bool, "TrustRegion"]:
         """Whether to take the step that led from `here` to `there`, and the region for the next."""
@@ -103,8 +110,8 @@ class TrustRegion:
             is_better = after <= 0 or there.loss <= here.loss + slack
         if not is_better:
             return False, replace(self, radius=min(self.size(step.move), self.radius) / RESIZE or self.radius)
-        if step.is_damped and after < 0:
-            return True, replace(self, radius=max(RESIZE * self.size(step.move), self.radius))
+        if step.is_damped and after <= -before / 4:
+            return True, replace(self, radius=RESIZE * self.radius)
         return True, self
 
     def _damped_inverse(self, here: Evaluation, damping: float) -> Floats:

@@ -4,25 +4,24 @@ import numpy as np
 import pytest
 
 from bitlogit.data import rows as shuffled
-from bitlogit.data.readers import table
 from bitlogit.data.shard import MemoryShard
 from bitlogit.protocol import cut
 from data.support import model_matrix, open_rows, patients, with_cell
 
-FRAME = patients(2003).assign(y=lambda frame: frame.index % 2, cost=lambda frame: frame.index)
+FRAME = patients(2003).assign(y=lambda frame: frame.index % 2, cost=lambda frame: frame.index / 8)
 SURVEY, MATRIX = model_matrix(FRAME)
 
 
 @pytest.fixture(params=["in memory", "on disk"], autouse=True)
 def storage(request, monkeypatch):
-    monkeypatch.setattr(table, "PIECE_ROWS", 301)
+    monkeypatch.setattr(shuffled, "CHUNK_ROWS", 301)
     if request.param == "on disk":
         monkeypatch.setattr(shuffled, "MEMORY_BYTES", 0)
-        monkeypatch.setattr(shuffled, "PAGE_BYTES", 12_100)  # four pages
+        monkeypatch.setattr(shuffled, "PAGE_BYTES", 19_000)  # four pages
 
 
 def read_all(frame, seed=0):
-    rows = open_rows(MemoryShard(frame), SURVEY.model_spec, seed)
+    rows = open_rows(MemoryShard(frame), SURVEY, seed)
     return np.vstack([np.column_stack(rows.read(span)) for span in cut(range(len(rows)), 256)])
 
 
@@ -43,3 +42,13 @@ def test_any_span_is_a_fair_sample_of_a_sorted_or_alternating_file():
 def test_a_changed_row_changes_no_other():
     changed = read_all(with_cell(FRAME, 0, "dose", 1e6 + 0.1)) != read_all(FRAME)
     assert changed.sum() == 1
+
+
+@pytest.mark.parametrize("span", [range(2002), range(600), range(450, 1100)])
+def test_a_scan_has_the_rows_of_its_span_in_the_tables_order(span):
+    rows = open_rows(MemoryShard(with_cell(FRAME, 5, "dose", None)), SURVEY)
+    origins, hidden = rows.origins(span), np.arange(len(FRAME)) % 7 == 0
+    np.testing.assert_array_equal(np.column_stack(rows.read(span)), MATRIX[origins])
+    for scan, expected in [(rows.scan(span), origins), (rows.scan(span, hidden), origins[~hidden[origins]])]:
+        scanned = np.vstack([np.column_stack([part.matrix.dense(np.float32), part.labels]) for part in scan])
+        np.testing.assert_array_equal(scanned, MATRIX[np.sort(expected)])

@@ -5,9 +5,13 @@ import numpy as np
 from bitlogit.arrays import Floats
 from bitlogit.data.designs import Design
 from bitlogit.data.population import Population
+from bitlogit.schemes.first_look import Products
 from bitlogit.schemes.options import Options
 from bitlogit.schemes.pooled.estimator import estimate
-from bitlogit.schemes.pooled.sums import summarise
+from bitlogit.schemes.pooled.likelihood import ConstantModel, LabelTotals
+from bitlogit.schemes.pooled.queries import Derivatives, Shift
+from bitlogit.schemes.pooled.robust import Meat
+from bitlogit.schemes.pooled.site_fits import OwnFit
 from bitlogit.schemes.scheme import Scheme
 
 
@@ -21,5 +25,10 @@ def predict(options: Options, design: Design, theta: Floats, rows: int) -> Float
 
 
 SCHEME = Scheme(
-    estimate, summarise=summarise, predict=predict, least_bits=None, takes=frozenset({"files", "l2"})
+    estimate,
+    predict=predict,
+    least_bits=None,
+    takes=frozenset({"files", "l2", "weights", "trials", "offset", "cluster", "robust", "firth"}),
+    queries=(Products, LabelTotals, ConstantModel, Derivatives, Shift, Meat, OwnFit),
+    revision=2,
 )

@@ -2,25 +2,35 @@
 
 import contextlib
 import math
+from dataclasses import replace
 
 import numpy as np
 
-from bitlogit.arrays import Floats
+from bitlogit.glm.inference import covariance
+from bitlogit.glm.roots import add_roots
+from bitlogit.schemes.first_look import FirstLook, first_look, prefix_spans
 from bitlogit.schemes.fit import Fit
-from bitlogit.schemes.hessian import mean_hessian, prefix_spans
-from bitlogit.schemes.pooled.search import LAST_STEP, ROUGH, Search
+from bitlogit.schemes.pooled import robust
+from bitlogit.schemes.pooled.likelihood import Totals, ask_totals, fit_constant
+from bitlogit.schemes.pooled.objective import FirthObjective, Objective, SiteLostError
+from bitlogit.schemes.pooled.queries import Derivatives
+from bitlogit.schemes.pooled.search import ROUGH, Scale, Search, Start
 from bitlogit.schemes.pooled.separation import Separation
-from bitlogit.schemes.pooled.sums import Objective, SiteLostError
-from bitlogit.schemes.redundancy import FirstLook, cheap_rows, first_look
+from bitlogit.schemes.pooled.site_fits import site_fits
+from bitlogit.schemes.pooled.thrift import gradient_exponents, ridge_for
 from bitlogit.schemes.task import Task
 
-MOST_ROUNDS = 150
+MOST_ROUNDS = 300
+AT_REST = 1e-5
+"""A penalised optimum needs no proof that it exists, and under a minute penalty rounding can prevent one."""
+LAST_STEP = 0.3
+"""In standard errors. The fine Hessian and the shift put an error of about 1% in a step, so this is safe."""
+FIRTH_LAST_STEP = 0.001
+"""Steps towards Firth's fit use only a likeness of its Hessian, so each leaves a fair share of itself."""
 WARM_ROUNDS = 15
 WARM_PRIOR = 1 / 2.5**2
 """A weak prior on each coefficient, since a prefix of the rows may be separated where the whole is not."""
 WARM_PRECISION = 0.005
-ALL_RIGHT_LOSS = 0.5
-"""A row that is classified wrongly costs at least ln 2, so a total below this proves complete separation."""
 
 
 def estimate(task: Task) -> Fit:
@@ -30,57 +40,95 @@ def estimate(task: Task) -> Fit:
 
 
 def _estimate(task: Task) -> Fit:
-    look = first_look(task, ROUGH)
-    rows = task.sites
-    objective = Objective(task, {site: range(count) for site, count in rows.items()}, task.columns.penalty)
-    theta, hessian, error = _warm_start(task, look, objective.rows)
-    search = Search(objective, theta, hessian * objective.rows, look.redundant, error)
-    farthest, done = search.decrement, 0.0
-    while not search.settled and search.rounds < MOST_ROUNDS:
-        if search.here.loss < ALL_RIGHT_LOSS and not objective.penalty.any():
-            return _separated(task, search, Separation.of_all_rows(search.theta))
+    rows, look = task.sites, first_look(task, ROUGH)
+    kind = FirthObjective if task.options.firth else Objective
+    objective = kind(task, {site: range(rows[site]) for site in rows}, task.columns.penalty, look.redundant)
+    totals = ask_totals(objective)
+    constant, null_loss = fit_constant(objective, totals)
+    scale = _scale(objective, look, totals)
+    search = Search(objective, _start(objective, look, scale, totals, constant), scale)
+    farthest, done = search.here.evaluation.decrement, 0.0
+    while search.optimum is None and search.rounds < MOST_ROUNDS:
         search.advance()
-        left = math.log1p(search.decrement / LAST_STEP) / math.log1p(farthest / LAST_STEP + 1)
-        done = 1.0 if search.settled else max(done, 0.9 * (1 - left))
-        task.report(search.theta, done)
-    if not search.settled:
+        left = math.log1p(search.here.evaluation.decrement / LAST_STEP) / math.log1p(farthest / LAST_STEP + 1)
+        done = max(done, 0.9 * (1 - left)) if search.optimum is None else 1.0
+        task.report(search.here.theta if search.optimum is None else search.optimum, done)
+    if search.optimum is None and objective.penalty.any() and search.here.evaluation.decrement < AT_REST:
+        search.optimum = search.here.theta
+    if search.optimum is None:
         failure = f"The fit didn't settle in {MOST_ROUNDS} rounds. Look for extreme values, or pass `l2`."
-        return Fit(search.theta, rows, redundant=look.redundant, failure=failure)
-    if search.null:
-        return _separated(task, search, Separation.of_some_rows(search.theta, search.null))
-    return Fit(search.theta, rows, search.model.inverse, redundant=look.redundant)
+        return Fit(search.here.theta, rows, redundant=look.redundant, failure=failure)
+    fit = _conclude(search, totals)
+    return replace(fit, null_log_likelihood=totals.orders - null_loss, observations=totals.observations)
 
 
-def _warm_start(task: Task, look: FirstLook, rows: int) -> tuple[Floats, Floats, float]:
-    """θ, the mean Hessian there, and its rough distance from the optimum in standard errors.
+def _scale(objective: Objective, look: FirstLook, totals: Totals) -> Scale:
+    """A move is measured along each whitened column, in root mean square, and at each level.
 
-    A large table's first steps are taken on a prefix of its rows.
+    Under weights that average less than 1, a standard error of the model's is too long a yardstick.
     """
-    theta, spans = np.zeros(task.dim), prefix_spans(task.sites, cheap_rows(task.dim))
-    share = sum(map(len, spans.values())) / rows
+    task, mean_weight = objective.task, totals.weight / objective.rows
+    dummies = np.eye(task.dim)[[column for factor in task.columns.factors for column in factor]]
+    is_robust = task.options.robust or totals.has_clusters
+    strictness = (robust.STRICTNESS if is_robust else 1) * min(mean_weight, 1) ** 0.5
+    metric = np.concatenate([2 * look.root / math.sqrt(mean_weight), dummies])
+    last_step = (FIRTH_LAST_STEP if task.options.firth else LAST_STEP) * strictness
+    return Scale(metric, 2 * look.root * math.sqrt(objective.rows), max(strictness, 1e-3), last_step)
+
+
+def _start(objective: Objective, look: FirstLook, scale: Scale, totals: Totals, constant: float) -> Start:
+    """From the model with only a constant; or, on a large table, from the fit of a prefix of its rows."""
+    task, theta = objective.task, np.zeros(objective.task.dim)
+    variance = 0.25
+    if task.columns.intercept:
+        theta[0], variance = constant, 1 / (2 + 2 * math.cosh(totals.logit))
+
+    def cold(objective: Objective) -> Start:
+        root = add_roots(
+            2 * look.root * math.sqrt(variance * objective.rows), np.diag(np.sqrt(objective.penalty))
+        )
+        return Start(theta, root, error=0.05 * math.sqrt(objective.rows), rate=0.1)
+
+    spans = prefix_spans(task)
+    share = sum(map(len, spans.values())) / objective.rows
     if share == 1:
-        return theta, look.hessian, 0.1 * math.sqrt(rows)
-    prefix = Objective(task, spans, share * task.columns.penalty + WARM_PRIOR)
-    search = Search(prefix, theta, look.hessian * prefix.rows, look.redundant, 0.1 * math.sqrt(prefix.rows))
+        return cold(objective)
+    prior = WARM_PRIOR * totals.weight / objective.rows
+    prefix = Objective(task, spans, share * objective.penalty + prior, look.redundant)
+    search = Search(prefix, cold(prefix), scale)
     # The prefix's optimum is √dim of its standard errors from the whole table's, so nearer is no better.
-    while search.decrement > math.sqrt(task.dim) and search.rounds < WARM_ROUNDS:
+    while search.here.evaluation.decrement > math.sqrt(task.dim) and search.rounds < WARM_ROUNDS:
         search.advance(to_finish=False)
-    theta = search.theta + search.next_step()
-    hessian, answered = mean_hessian(task, search.query(theta, WARM_PRECISION), spans)
-    prefix.require_all(answered)
-    # The prefix may lack a rare level. The prior's Hessian keeps every column in play.
-    return (
+    here = search.here.evaluation
+    theta = search.here.theta + search.region.step(here).move
+    query = Derivatives(theta, WARM_PRECISION, ridge_for(here, WARM_PRECISION), gradient_exponents(here))
+    root = prefix.at(query, here).evaluation.root
+    return Start(theta, root / math.sqrt(share), error=math.sqrt(task.dim / share) / 100, rate=0.02)
+
+
+def _conclude(search: Search, totals: Totals) -> Fit:
+    objective, point, theta = search.objective, search.here, search.optimum
+    task, here = objective.task, point.information
+    assert theta is not None
+    warnings: tuple[str, ...] = ()
+    if task.options.robust or totals.has_clusters:
+        errors, warnings = robust.robust_covariance(objective, theta, here, bool(totals.has_clusters))
+    else:
+        errors = covariance(here.root, here.frozen)
+    parts, move = point.parts.values(), theta - point.theta
+    # The plain loss after the last step, to second order.
+    bend = float(np.sum((here.root @ move) ** 2) - objective.penalty @ move**2)
+    loss = sum(part.loss + float(part.gradient @ move) for part in parts) + bend / 2
+    fit = Fit(
         theta,
-        hessian + WARM_PRIOR / rows * np.eye(task.dim),
-        math.sqrt(task.dim / share) / 100,
+        {site: len(span) for site, span in objective.spans.items()},
+        errors,
+        redundant=objective.redundant,
+        warnings=warnings,
+        log_likelihood=totals.orders - loss,
+        deviance=2 * (loss - totals.saturated_loss),
     )
-
-
-def _separated(task: Task, search: Search, separation: Separation) -> Fit:
-    return Fit(
-        separation.drawn_back(search.theta),
-        task.sites,
-        redundant=search.redundant,
-        failure=separation.explain(task.columns),
-        details={"separated": separation.names(task.columns)},
-    )
+    if len(parts) > 1 and not point.null:
+        fits, stepped = site_fits(objective, point)
+        fit = replace(fit, site_fits=fits, details={"one_step_sites": stepped})
+    return Separation.of(point).entered_in(fit, task.columns) if point.null else fit

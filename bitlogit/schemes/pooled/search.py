@@ -1,182 +1,178 @@
-"""Minimise the pooled loss in few rounds and few bytes: a quasi-Newton method in a trust region.
+"""Minimise the pooled loss in few rounds and few bytes, with the trust-region solver.
 
-The search starts thrifty: gradients rounded to what the next step needs, and rough Hessian only when
-progress slows. If the loss proves nearly flat, it turns careful: Newton's method on exact gradients.
+The search starts thrifty: θ and the gradients are rounded to what the next step needs, and BFGS updates stand
+in for most Hessians. If that runs into trouble it turns careful: Newton's method on exact sums.
 
-It ends on a proof. When a Newton step from fine Hessian shifts no row's logit by over MOST_DRIFT, no row's
+It ends on a proof. When a Newton step from a fine Hessian shifts no row's logit by over MOST_SHIFT, no row's
 weight changes by more than that share. The optimum then exists, and the standard errors hold there.
 """
 
 import math
-
-import numpy as np
+from dataclasses import dataclass, replace
 
 from bitlogit.arrays import Floats
-from bitlogit.schemes.hessian import LEAST_RIDGE, Query, harmless_ridge
-from bitlogit.schemes.pooled.quadratic import Quadratic
-from bitlogit.schemes.pooled.sums import LOSS_PRECISION, Objective, Sums
-from bitlogit.schemes.redundancy import SPANNED, null_directions
+from bitlogit.glm.newton import Evaluation, Step, TrustRegion
+from bitlogit.schemes.hessian_code import DOUBLE_RIDGE
+from bitlogit.schemes.pooled.objective import Objective, Point
+from bitlogit.schemes.pooled.queries import Derivatives, Shift
+from bitlogit.schemes.pooled.thrift import gradient_exponents, logit_noise, narrowed, ridge_for
 
-ROUGH = 0.15
+ROUGH = 0.2
 """Precision of the Hessian that guides steps."""
 FINE = 0.003
 """Precision of the Hessian that gives the standard errors, whose own noise is at most half of this."""
-MOST_DRIFT = 0.009
-LAST_STEP = 0.15
-"""In standard errors. Fine Hessian and drift put an error of about 1% in a step, so this one is safe."""
-LEAST_NOISE = 0.002
-"""What rounding the last gradient may add to a logit. A coefficient gets half that in standard errors."""
-SLOW = 0.4
-"""A step that leaves more than this share of the decrement calls for new Hessian."""
-FIRST_STRETCH = 1.5
-"""Curvature is greatest at θ = 0, so the first Newton step falls short, and any stretch under 2 descends."""
-FALLING_ROUNDS = 5
-"""In these first rounds, Hessian falls in every direction as the logits spread."""
-REACH = 3.0
-"""A coefficient may move by this much, plus its own size, in one step."""
-CREEP = 0.5
-"""On an exponential tail, each Newton step shifts logits by about 1, however little loss is left to gain."""
-LEAP_AFTER, LEAP = 4, 20.0
-"""After so many careful steps along a tail, one long step saves about that many rounds."""
-LEVEL_SLOPE = 1e-4
-"""A row that is certain and wrong has no Hessian either, but it has a slope of about 1."""
-LEVEL_ROUNDS = 12
-"""A separated row at the edge of certainty may flicker across it, and never let the logits rest."""
+MOST_SHIFT = 0.009
+MOST_NOISE = 0.02
+"""The `logit_noise` that the last gradient may have. It moves a coefficient by a small part of that."""
+SLOW, PATIENCE = 0.4, 3
+"""A step that leaves over this share of the decrement calls for a new Hessian, if the last is so old."""
+HOPED_RATE = 0.3
+"""The next step is planned to leave no more than this share, however the last one went."""
+LEVEL = 0.01
+"""A decrement so small needs a fine Hessian to say whether the search has arrived."""
 THRIFTY_ROUNDS = 30
-IGNORED = 1e12
-"""A resolution at which any gradient rounds to zero."""
+LEAP = 50
+"""Multiplying a logit of 2 or more by this makes its row certain."""
+STEPS_BETWEEN_LEAPS = 4
+
+
+@dataclass(frozen=True)
+class Scale:
+    """What the search measures its steps by."""
+
+    metric: Floats  # (any, dim): turns a move of θ into typical moves of the logits
+    products: Floats  # (dim, dim): the root of XᵀX
+    strictness: float  # multiplies FINE, MOST_SHIFT and MOST_NOISE
+    last_step: float  # in standard errors: the longest step that may be taken unchecked
+
+
+@dataclass(frozen=True)
+class Start:
+    """A first θ, with guesses at what will be found there."""
+
+    theta: Floats
+    root: Floats  # of the Hessian
+    error: float  # the decrement after the first step
+    rate: float  # the share of the decrement that a step will leave
 
 
 class Search:
-    def __init__(
-        self, objective: Objective, theta: Floats, hessian: Floats, redundant: tuple[int, ...], error: float
-    ) -> None:
-        """`Hessian` is a guess, and so is `error`, the decrement that the first step will leave."""
-        self.objective, self.theta, self.redundant = objective, theta, redundant
-        self.model = Quadratic(hessian + np.diag(objective.penalty), redundant)
-        self.null: dict[int, Floats] = {}  # directions that no uncertain row varies in, by frozen column
-        self.rounds, self.settled, self._careful = 0, False, False
-        self._age = 0  # rounds since Hessian was sent
-        self._drift = math.inf  # the most that a logit has moved since fine Hessian was sent
-        self._shift = math.inf  # the most that the next Newton step is expected to move one
-        self._from_zero = not theta.any()
-        self._ratio = 0.1 if self._from_zero else 0.01  # of the decrement to the one before
-        self._trust, self._creeps, self._level_rounds = 1.0, 0, 0
-        self._stretch = FIRST_STRETCH if self._from_zero else 1.0
-        self.here = self._ask(np.zeros_like(theta), None, error)
-
-    @property
-    def decrement(self) -> float:
-        return self.model.decrement(self.here.gradient)
-
-    def next_step(self) -> Floats:
-        # Rough Hessian blurs a long step by many standard errors, which would throw rare levels far off.
-        blur = ROUGH * self.decrement if self._falling else 0
-        return self.model.step(self.here.gradient, self._radius, blur**2)
-
-    def query(self, theta: Floats, precision: float = ROUGH) -> Query:
-        ridge = LEAST_RIDGE if self._careful else harmless_ridge(precision, self.model.inflation)
-        return Query(theta, precision, ridge)
+    def __init__(self, objective: Objective, start: Start, scale: Scale) -> None:
+        self.objective, self.scale, self.region = objective, scale, TrustRegion(scale.metric)
+        self.optimum: Floats | None = None
+        guess = Evaluation(None, 0 * start.theta, start.root, objective.redundant)
+        self.is_careful = objective.needs_care or ridge_for(guess, FINE) < DOUBLE_RIDGE
+        self.rounds, self._rate, self._exponents = 1, start.rate, gradient_exponents(guess)
+        self._age, self._wait = 0, 0  # steps since a Hessian was sent, and until a leap is worth trying
+        theta = narrowed(start.theta, guess, self.region, error=1, shift=MOST_SHIFT)
+        self.here = objective.at(self._query(theta, guess, None, start.error), guess)
 
     def advance(self, to_finish: bool = True) -> None:
-        """Spend one round. Without `to_finish`, nothing is spent on standard errors."""
-        step = self.next_step()
-        if self._may_be_last(step):
-            self._try_last(step)
+        """Spend a round or a few. Without `to_finish`, nothing is spent on standard errors."""
+        here = self.here.evaluation
+        step, is_stuck = self.region.step(here), self.rounds >= THRIFTY_ROUNDS
+        if not self.is_careful and (is_stuck or ridge_for(here, FINE) < DOUBLE_RIDGE):
+            self._turn_careful()
+        elif (
+            here.decrement < self.scale.last_step
+            and self._is_fine()
+            and (self._wait <= 0 or self._rate < 0.1)
+        ):
+            self._try_to_finish(step)
         else:
-            self._try(step, self._next_precision(to_finish))
-        self._careful |= self.rounds >= THRIFTY_ROUNDS
-        if self.null and self.decrement < LEVEL_SLOPE:
-            self._level_rounds += 1
-            self.settled |= self._level_rounds >= LEVEL_ROUNDS
+            self._try(step, FINE if to_finish and self._may_end_next(step) else self._rough_if_slow())
 
-    @property
-    def _radius(self) -> Floats:
-        radius: Floats = self._trust * (REACH + np.abs(self.theta))
-        return radius
+    def _try_to_finish(self, step: Step) -> None:
+        limit = MOST_SHIFT * self.scale.strictness
+        shift = math.inf if step.is_damped else self._shift(step, limit)
+        if shift <= limit:
+            self.optimum = self.here.theta + step.move
+        elif shift < math.inf or self._wait > 0:
+            self._try(step, FINE)
+        elif self.is_careful:
+            self._leap()
+        else:
+            self._turn_careful()
 
-    @property
-    def _falling(self) -> bool:
-        return self._from_zero and self.rounds <= FALLING_ROUNDS and self._drift > MOST_DRIFT
+    def _turn_careful(self) -> None:
+        self.is_careful, here = True, self.here
+        self.here = self._ask(self._query(here.theta, here.evaluation, FINE, 0))
 
-    def _may_be_last(self, step: Floats) -> bool:
-        hopeless = self._careful and self._shift > 5 * MOST_DRIFT
-        if self._drift > MOST_DRIFT or self.decrement > LAST_STEP or hopeless:
+    def _leap(self) -> None:
+        """Logits still move while the loss stands still, so some rows may be heading for certainty.
+
+        Newton's method takes them there at one logit a round, and their losses sum to about the square of
+        the decrement. So step as if they had arrived, and go far along any direction that is left free.
+        """
+        margin = min(max(-2 * math.log(self.here.evaluation.decrement + 1e-300) - 2, 2), 20)
+        rest, region = self._ask(replace(self.here.query, margin=margin)), self.region
+        move = TrustRegion(radius=math.inf).step(rest.evaluation).move
+        is_taken = self._try(Step(move + LEAP * (rest.unbounded - self.here.unbounded), False), FINE)
+        self.region = replace(region, radius=max(region.radius, is_taken * region.size(move)))
+        self._wait = 1 if is_taken else STEPS_BETWEEN_LEAPS
+
+    def _try(self, step: Step, precision: float | None) -> bool:
+        before, rate = self.here.evaluation, min(self._rate, HOPED_RATE)
+        theta: Floats = self.here.theta + step.move
+        if not self.is_careful:  # to within a third of what the step is expected to leave
+            error, shift = rate * before.decrement / 3, rate * self.region.size(step.move) / 3
+            theta = narrowed(theta, before, self.region, error, shift)
+        step = replace(step, move=theta - self.here.theta)
+        there = self._ask(self._query(theta, before, precision, rate * before.decrement), step.move)
+        is_better, self.region = self.region.after(step, before, there.evaluation)
+        self._wait, self._rate = self._wait - 1, 1.0
+        if is_better:
+            self.here, self._age = there, self._age + 1
+            self._rate = min(there.evaluation.decrement / (before.decrement or 1), 1)
+            if there.query.precision:
+                self._age, self._exponents = 0, gradient_exponents(there.evaluation)
+        return is_better
+
+    def _is_fine(self) -> bool:
+        """Whether the latest sums would do for the standard errors."""
+        query, here = self.here.query, self.here.evaluation
+        if query.steps is None:
+            return True
+        if query.precision in (None, ROUGH) or query.ridge > 4 * ridge_for(
+            here, FINE * self.scale.strictness
+        ):
             return False
-        undamped = np.array_equal(step, -self.model.inverse @ self.here.gradient)
-        used = self.here.resolution  # chosen before the fine Hessian was known
-        return undamped and (used is None or bool(np.all(used <= 2 * self._resolution(0))))
+        return self._noise(here, query.steps) < MOST_NOISE * self.scale.strictness
 
-    def _try_last(self, step: Floats) -> None:
+    def _may_end_next(self, step: Step) -> bool:
+        """The metric gives a typical shift, and the largest is taken to be five times that."""
+        rate, decrement = min(self._rate, HOPED_RATE), self.here.evaluation.decrement
+        is_short = 5 * rate * self.region.size(step.move) < MOST_SHIFT * self.scale.strictness
+        is_near = rate * decrement < self.scale.last_step / 2 and (is_short or decrement < LEVEL)
+        return is_near or self.here.query.precision not in (None, ROUGH)
+
+    def _rough_if_slow(self) -> float | None:
+        return ROUGH if self._rate > SLOW and self._age >= PATIENCE else None
+
+    def _query(self, theta: Floats, before: Evaluation, precision: float | None, error: float) -> Derivatives:
+        """`error` is the decrement that is expected at θ. Rounding the gradient adds a tenth or so."""
+        strictness = self.scale.strictness
+        if self.is_careful:
+            return Derivatives(theta, FINE * strictness)
+        if precision == FINE:
+            precision *= strictness
+            unit = MOST_NOISE * strictness / 2 / self._noise(before, 2.0 ** self._exponents.astype(float))
+        else:
+            unit = 0.15 * error * math.sqrt(12 / len(theta) / len(self.objective.spans))
+        query = Derivatives(theta, exponents=self._exponents, coarseness=math.frexp(max(unit, 1e-9))[1] - 1)
+        if precision is None:
+            return query
+        return replace(query, precision=precision, ridge=max(ridge_for(before, precision), DOUBLE_RIDGE))
+
+    def _noise(self, here: Evaluation, steps: Floats) -> float:
+        return logit_noise(here, steps, len(self.objective.spans), self.scale.products)
+
+    def _ask(self, query: Derivatives, move: Floats | None = None) -> Point:
         self.rounds += 1
-        shift = self.objective.shift(self.query(self.theta + step), step)
-        if self._drift + shift <= MOST_DRIFT:
-            self.theta, self.settled = self.theta + step, True
-        else:  # the Hessian is fresh, so what the step leaves is of the second order
-            self._drift, self._shift, self._ratio = math.inf, shift, min(shift, 1)
-            self._careful |= shift > CREEP
+        return self.objective.at(query, self.here.evaluation, move)
 
-    def _next_precision(self, to_finish: bool) -> float | None:
-        if self._careful:
-            return FINE
-        near = self._shift * self._ratio < 0.4 * MOST_DRIFT or self.decrement < 2 * MOST_DRIFT
-        if to_finish and near and self._drift > MOST_DRIFT:
-            return FINE
-        waiting = 2 if self.decrement > 1 else 4  # near the end, fine Hessian is due soon anyway
-        return ROUGH if self._ratio > SLOW and self._age >= waiting else None
-
-    def _try(self, step: Floats, precision: float | None) -> None:
-        before, stretch, self._stretch = self.decrement, self._stretch, 1.0
-        reach_used, step = float(np.abs(step / self._radius).max()), step * stretch
-        there = self._ask(step, precision, 0 if precision == FINE else before * min(self._ratio, 0.3))
-        if there.loss > self.here.loss * (1 + 4 * LOSS_PRECISION):
-            self._trust *= reach_used / 4 if stretch == 1 else 1
-            self._ratio = 1
-            return
-        if reach_used < 0.3:
-            self._trust = min(3 * self._trust, 1)
-        else:  # nearly collinear columns need long steps, which hardly shift the logits
-            self._trust *= min(max(2 / there.shift, 1.5), 100)
-        self._accept(step, there, precision)
-        self._ratio = min(self.decrement / before, 1) if before else 0
-        self._shift = there.shift * self._ratio
-        if there.shift > CREEP and before < LAST_STEP / 3:
-            self._careful, self._creeps = True, self._creeps + 1
-            self._stretch = LEAP if self._creeps == LEAP_AFTER else 1
-
-    def _accept(self, step: Floats, there: Sums, precision: float | None) -> None:
-        self._drift += there.shift
-        if there.hessian is not None:
-            self._age, self._drift = 0, 0.0 if precision == FINE else math.inf
-            self._adopt(there.hessian, there.gradient)
-        elif self._drift > MOST_DRIFT:
-            self.model.learn(step, there.gradient - self.here.gradient, rescale=self._falling)
-        self.theta, self.here = self.theta + step, there
-
-    def _adopt(self, hessian: Floats, gradient: Floats) -> None:
-        hessian[self.redundant, :] = hessian[:, self.redundant] = 0
-        self._careful |= bool(np.count_nonzero(np.diag(hessian) == 0) > len(self.redundant))
-        if self._careful:
-            self.null = {
-                column: direction
-                for column, direction in null_directions(hessian, SPANNED / 10).items()
-                if column not in self.redundant and abs(gradient @ direction) < LEVEL_SLOPE
-            }
-        self.model = Quadratic(hessian, [*self.redundant, *self.null])
-
-    def _ask(self, step: Floats, precision: float | None, error: float) -> Sums:
-        self.rounds, self._age = self.rounds + 1, self._age + 1
-        resolution = None if self._careful else self._resolution(error)
-        query = self.query(self.theta + step, precision or ROUGH)
-        return self.objective.sums(query, step, resolution, with_hessian=precision is not None)
-
-    def _resolution(self, error: float) -> Floats:
-        """Steps for a site's gradient whose noise is a tenth of `error`, the decrement that is expected."""
-        variances = np.maximum(self.model.variances, 0)
-        logit_error = float((np.sqrt(variances) * self.objective.largest_values).max(initial=2))
-        noise = max(
-            0.1 * error / math.sqrt(len(variances) * variances.max(initial=1)), LEAST_NOISE / logit_error
-        )
-        with np.errstate(divide="ignore"):
-            steps: Floats = noise * np.sqrt(12 / len(self.objective.spans) / variances)
-        return np.clip(steps, 1e-15 * self.objective.rows, IGNORED)
+    def _shift(self, step: Step, limit: float) -> float:
+        self.rounds, move = self.rounds + 1, step.move / limit
+        if not self.is_careful:
+            move = narrowed(move, self.here.evaluation, self.region, error=math.inf, shift=0.01)
+        return max(self.objective.ask(Shift(self.here.query.theta, move, limit)).values())

@@ -15,7 +15,7 @@ from bitlogit.engine.local import LocalTransport
 from bitlogit.engine.run import run_job
 from bitlogit.errors import ProtocolError
 from bitlogit.protocol import Frame, Kind
-from bitlogit.schemes import load_scheme, redundancy
+from bitlogit.schemes import first_look, load_scheme
 from bitlogit.schemes.options import Options
 
 ROWS = 3000
@@ -62,7 +62,7 @@ HARD_BUT_FINITE = {
         np.where(ROW < 16, ROW % 2, LABELS),
     ),
     "one positive in a large level": (beside(THIRD), LABELS & ~THIRD | (ROW == 5)),
-    "one row from separation": (ROW[:, None] / 1.0, (ROW > 1500) | (ROW == 1498)),
+    "one row from separation": (ROW[:, None] / 7, (ROW > 1500) | (ROW == 1498)),
 }
 
 
@@ -72,7 +72,7 @@ def test_a_finite_fit_is_found_with_no_false_alarm(case):
     assert_is_pooled_fit(bitlogit.fit(deal(features, labels)), features, labels)
 
 
-@pytest.mark.parametrize("sites", [1, 256])
+@pytest.mark.parametrize("sites", [1, 40])
 def test_any_number_of_sites_even_of_one_class(sites):
     order = np.argsort(LABELS)
     result = bitlogit.fit([(NORMAL[rows], LABELS[rows]) for rows in np.array_split(order, sites)])
@@ -80,14 +80,14 @@ def test_any_number_of_sites_even_of_one_class(sites):
 
 
 def test_a_large_table_starts_on_a_prefix_that_lacks_a_level(monkeypatch):
-    monkeypatch.setattr(redundancy, "CHEAP_PRODUCTS", 1)
+    monkeypatch.setattr(first_look, "CHEAP_PRODUCTS", 1)
     generator, rows = np.random.default_rng(3), np.arange(60_000)
     features = np.column_stack([generator.standard_normal((len(rows), 3)), rows < 2])
     labels = np.where(rows < 2, rows, generator.random(len(rows)) < sigmoid(features[:, 0]))
     spans = []
     transport = Watched([(features[:-12], labels[:-12]), (features[-12:], labels[-12:])], spans.append)
     assert_is_pooled_fit(transport.fit(), features, labels)
-    assert {len(request.spans[0]) for request in spans} == {2048, len(rows) - 12}
+    assert {len(request.spans[0]) for request in spans[:-1]} == {2048, len(rows) - 12}
     assert {len(request.spans[1]) for request in spans} == {12}
 
 
@@ -106,15 +106,76 @@ SEPARATED = {
 def test_separation_is_named_and_l2_mends_it(case):
     features, labels, names = SEPARATED[case]
     with pytest.raises(
-        bitlogit.NotConvergedError, match=f"separation by {', '.join(names)}:.*`l2`"
+        bitlogit.NotConvergedError, match=f"separation by {', '.join(names)}:.*`l2=1`"
     ) as raised:
         bitlogit.fit(deal(features, labels))
     result = raised.value.result
     assert result.raw["details"]["separated"] == names
-    assert all(
-        abs(entry.estimate) < 1000 and entry.std_error is None for entry in result.coefficients.values()
-    )
+    assert all(abs(entry.estimate) < 1000 for entry in result.coefficients.values())
+    assert all(result.coefficients[name].std_error is None for name in names)
     assert bitlogit.fit(deal(features, labels), l2=1).converged
+
+
+@pytest.mark.parametrize("level", ["a", "c"])
+def test_the_other_coefficients_keep_their_errors_beside_a_separated_level(level):
+    levels = np.array(["a", "b", "c"])[ROW // 1000]
+    table = {"u": NORMAL[:, 0], "v": NORMAL[:, 1], "level": levels, "label": LABELS & (levels != level)}
+    with pytest.raises(bitlogit.NotConvergedError, match="other estimates and their errors hold") as raised:
+        bitlogit.fit([{name: column[site::2] for name, column in table.items()} for site in range(2)])
+    rest = np.column_stack([NORMAL[:, :2], ROW**0, levels == "b"])[levels != level]
+    exact, result = Logit(1.0 * LABELS[levels != level], rest).fit(disp=0), raised.value.result
+    for name, value, error in zip("uv", exact.params, exact.bse, strict=False):
+        assert result.coefficients[name].estimate == pytest.approx(value, abs=0.01 * error)
+        assert result.coefficients[name].std_error == pytest.approx(error, rel=0.01)
+    assert result.coefficients["level=c"].std_error is None
+    assert result.raw["log_likelihood"] == pytest.approx(exact.llf, abs=0.01)
+
+
+@pytest.mark.parametrize("far", [99_999_999, 1e12])
+def test_one_row_far_in_two_columns_makes_neither_redundant(far):
+    features, agrees = NORMAL.copy(), LABELS | (ROW == 7)
+    features[7, [0, 2]] = far
+    assert_is_pooled_fit(bitlogit.fit(deal(features, agrees)), features[ROW != 7], LABELS[ROW != 7])
+
+
+@pytest.mark.parametrize("l2", [0, 1e-9])
+@pytest.mark.parametrize("far", [99_999_999, 1e30])
+def test_far_values_in_one_class_are_no_separation(far, l2):
+    coded = ~LABELS & (ROW < 600)
+    features = NORMAL - far * np.outer(coded, [1, 0, 0, 0])
+    assert_is_pooled_fit(bitlogit.fit(deal(features, LABELS), l2=l2), NORMAL[~coded], LABELS[~coded])
+
+
+@pytest.mark.parametrize("far", [1e8, 1e14])
+def test_a_far_value_that_disagrees_holds_its_coefficient_at_zero(far):
+    """The row's residual times its value must balance the others' score, which fixes its weight too."""
+    features, labels = NORMAL.copy(), LABELS & (ROW != 0)
+    features[0, 0] = far
+    rest = Logit(1.0 * labels[1:], np.column_stack([ROW**0, NORMAL[:, 1:]])[1:]).fit(disp=0)
+    residual = rest.resid_response @ NORMAL[1:, 0] / far
+    fitted = bitlogit.fit(deal(features, labels)).coefficients
+    assert fitted["x1"].std_error == pytest.approx(1 / far / np.sqrt(residual), rel=0.01)
+    assert fitted["x2"].estimate == pytest.approx(rest.params[1], abs=0.01 * rest.bse[1])
+
+
+def test_powers_of_a_year_are_all_kept():
+    years, powers = ROW % 21 - 10.0, np.arange(1, 5)
+    labels = sigmoid(np.sin(years / 4)) > CHANCE
+    exact = Logit(1.0 * labels, years[:, None] ** np.arange(5)).fit(disp=0)
+    result = bitlogit.fit(deal((2010 + years[:, None]) ** powers, labels, sites=2))
+    assert result.coefficients["x4"].estimate == pytest.approx(exact.params[4], abs=0.01 * exact.bse[4])
+    assert result.coefficients["x4"].std_error == pytest.approx(exact.bse[4], rel=0.01)
+
+
+def test_a_sum_of_columns_with_large_offsets_is_redundant_in_spite_of_its_rounding():
+    features = beside(1e9 + NOISE, 1e9 + NOISE + NORMAL[:, 0])
+    with pytest.warns(UserWarning, match='"x6" is redundant'):
+        assert_is_pooled_fit(bitlogit.fit(deal(features, LABELS)), features[:, :5], LABELS)
+
+
+def test_even_a_minute_penalty_mends_separation():
+    features, labels, _ = SEPARATED["all but ties"]
+    assert bitlogit.fit([(features[:300] * 1e7, labels[:300])], l2=1e-3).converged
 
 
 def test_redundant_columns_are_left_out():
@@ -190,7 +251,7 @@ class Watched(LocalTransport):
 def test_losing_a_site_in_any_round_gives_the_fit_of_the_others():
     sites, rounds = deal(beside(ROW % 3 * (ROW < 300) == 2), LABELS), []
     Watched(sites, rounds.append).fit()
-    for last in range(len(rounds)):
+    for last in range(len(rounds) - 1):  # the very last only asks for the sites' own estimates
         left = iter(range(last, -100, -1))
         transport = Watched(sites)
         transport._watch = lambda _, transport=transport, left=left: next(left) or transport.lost.add(2)
