@@ -1,6 +1,7 @@
 """The map from the loadings β = Lᵀθ to the moment E[Y·q(U)], and its inverse. Labels are ±1 here."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -8,12 +9,14 @@ import numpy as np
 from bitlogit.arrays import Floats
 from bitlogit.data.designs import Design
 from bitlogit.data.population import Population
+from bitlogit.glm.newton import Evaluation, minimise
+from bitlogit.glm.roots import add_roots
 from bitlogit.protocol.limits import MAX_SIGNAL
 from bitlogit.schemes.levels import Levels
 
 MAX_STEPS = 20
-TOLERANCE = 1e-5
-"""After a Newton step this short, the error is about its square."""
+TOLERANCE = 1e-8
+"""Of the moment. One more Newton step from so small a miss leaves only rounding."""
 REACH = 2 * MAX_SIGNAL
 """A moment that only a longer β could give is taken to be out of range."""
 
@@ -40,21 +43,24 @@ class Response:
         return (others * wave).sum(axis=0), jacobian
 
     def invert(self, moment: Floats) -> tuple[Floats, Floats | None]:
-        """β and the Jacobian there; or, if no β gives this moment, the first Newton step and None."""
-        loadings = linear = np.zeros(len(moment))
-        for count in range(MAX_STEPS):
-            reached, jacobian = self(loadings)
-            try:
-                step = np.linalg.solve(jacobian, moment - reached)
-            except np.linalg.LinAlgError:
-                break
-            loadings = loadings + step
-            linear = linear if count else loadings
+        """β and the Jacobian there; or, if no β gives this moment, the first Newton step and None.
+
+        The solver is given half the squared miss, with JᵀJ for a Hessian, so it takes Newton's steps.
+        """
+
+        def miss(loadings: Floats) -> Evaluation:
             if not np.linalg.norm(loadings) < REACH:
-                break
-            if np.abs(step).max() < TOLERANCE:
-                return loadings, jacobian
-        return linear, None
+                raise OverflowError
+            reached, jacobian = self(loadings)
+            error = reached - moment
+            return Evaluation(float(error @ error) / 2, error @ jacobian, add_roots(jacobian))
+
+        start = np.zeros(len(moment))
+        with suppress(OverflowError):
+            solution = minimise(miss, start, TOLERANCE, MAX_STEPS, radius=REACH)
+            if solution.converged:
+                return solution.theta, self(solution.theta)[1]
+        return np.linalg.solve(self(start)[1], moment), None
 
 
 def _product_of_others(factors: Floats) -> Floats:

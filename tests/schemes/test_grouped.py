@@ -7,16 +7,16 @@ from bitlogit.arrays import sigmoid
 from bitlogit.data.designs import Design
 from bitlogit.engine.run import run_job
 from bitlogit.errors import InputError
-from bitlogit.protocol import Block, Budget, Kind, Request
-from bitlogit.schemes.grouped import Grouping, encoder
+from bitlogit.protocol import Block, Budget, Kind
+from bitlogit.schemes.grouped import Grouping, Signs
 from bitlogit.schemes.grouped.patterns import BOX, Patterns
 from bounds.support import PAPER, LosingLink, assert_mean_is, column, make_job, repeat, run, squared, z_scores
 
 
 def test_a_message_is_the_signs_of_a_group_and_the_label():
-    request = Request("grouped", Budget(Kind.STRICT, 4), {0: range(2)}, 0, {"offsets": np.array([0])})
+    encode = Signs(np.array([0])).encoder(Budget(Kind.STRICT, 4))
     features = np.array([[1, -2, 3, 4, -5], [1, 1, 1, -1, 1]], np.float32)
-    bits = encoder(request)(Block(features, np.array([0, 1], np.float32), 0, 0, 0))
+    bits = encode(Block(features, np.array([0, 1], np.float32), 0, 0, 0))
     assert bits.tolist() == [[1, 0, 1, 0], [0, 1, 0, 1]]
 
 

@@ -4,20 +4,21 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache, cached_property
+from typing import ClassVar
 
 import numpy as np
 
 from bitlogit.arrays import Bits, Floats, Integers
 from bitlogit.data.designs import Design
 from bitlogit.data.population import Population
-from bitlogit.protocol import Block, Request, cut
+from bitlogit.protocol import Block, Budget, cut
 from bitlogit.schemes.fit import Fit
 from bitlogit.schemes.grouped.patterns import BOX, Patterns, Regression
 from bitlogit.schemes.levels import best_levels
 from bitlogit.schemes.options import Options
 from bitlogit.schemes.response import Response
 from bitlogit.schemes.scheme import Scheme
-from bitlogit.schemes.single_round import SingleRound, turns
+from bitlogit.schemes.single_round import RotaQuery, SingleRound, site_offsets
 from bitlogit.schemes.task import Task
 
 ROTA_ROUNDS = 256
@@ -60,20 +61,25 @@ def is_consistent(design: Design, bits: int) -> bool:
     return design.name == "class-conditional" or (design.name == "uniform" and bits > design.dim)
 
 
-def encoder(request: Request) -> Callable[[Block], Bits]:
+@dataclass(frozen=True)
+class Signs(RotaQuery):
     """A message is the group's signs, zeros in any spare places, and then the label."""
-    bits, grouping_of = request.budget.bits, cache(Grouping)
 
-    def encode(block: Block) -> Bits:
-        rows, dim = block.features.shape
-        grouping = grouping_of(dim, bits)
-        positive = np.zeros((rows, len(grouping.groups) * (bits - 1)), np.bool_)
-        np.greater(block.features, 0, out=positive[:, :dim])
-        group = grouping.deal(turns(request.state, block.site, block.first, rows))
-        signs = positive.reshape(rows, -1, bits - 1)[np.arange(rows), group]
-        return np.column_stack([signs, block.labels > 0]).view(np.uint8)
+    discloses: ClassVar[str] = "each row's label, and the signs of one group of its columns"
 
-    return encode
+    def encoder(self, budget: Budget) -> Callable[[Block], Bits]:
+        bits, grouping_of = budget.bits, cache(Grouping)
+
+        def encode(block: Block) -> Bits:
+            rows, dim = block.features.shape
+            grouping = grouping_of(dim, bits)
+            positive = np.zeros((rows, len(grouping.groups) * (bits - 1)), np.bool_)
+            np.greater(block.features, 0, out=positive[:, :dim])
+            group = grouping.deal(self.turns(block, rows))
+            signs = positive.reshape(rows, -1, bits - 1)[np.arange(rows), group]
+            return np.column_stack([signs, block.labels > 0]).view(np.uint8)
+
+        return encode
 
 
 def estimate(task: Task) -> Fit:
@@ -87,7 +93,7 @@ def estimate(task: Task) -> Fit:
         fits[:] = [tally.fit(start) for tally, start in zip(tallies, starts, strict=True)]
         return np.concatenate([fit.theta for fit in fits])
 
-    exchange = SingleRound(task, {})
+    exchange = SingleRound(task, Signs(site_offsets(task)))
     for turn, messages in exchange.listen(solve):
         group = grouping.deal(turn)
         agrees = (messages.bits[:, : tallies[0].width] == messages.bits[:, -1:]).view(np.uint8)
@@ -170,4 +176,4 @@ def _bias_warning(design: Design) -> str:
     )
 
 
-SCHEME = Scheme(estimate, encoder, predict=predict, least_bits=2)
+SCHEME = Scheme(estimate, predict=predict, least_bits=2, queries=(Signs,), revision=2)

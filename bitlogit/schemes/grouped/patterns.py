@@ -5,7 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bitlogit.arrays import Bits, Floats, sigmoid
+from bitlogit.arrays import Bits, Floats
+from bitlogit.glm.inference import covariance
+from bitlogit.glm.logistic import Chunk, evaluate
+from bitlogit.glm.newton import minimise
 from bitlogit.protocol.packing import from_bits, to_bits
 
 BOX = 15.0
@@ -14,8 +17,8 @@ COUNTED_WIDTH = 14
 """Patterns of up to this many signs are counted. Wider ones seldom repeat, and are kept packed."""
 CHUNK_SIGNS = 2**18
 MAX_STEPS = 50
-TOLERANCE = 1e-4
-"""Newton's method converges quadratically, so after a step this short the error is about its square."""
+TOLERANCE = 1e-3
+"""In standard errors. After a Newton step this short, the error is about its square."""
 LEAST_INFORMATION = 1e-4
 """Below this in any direction, the standard error is over 100: the rows say nothing about it."""
 
@@ -43,44 +46,19 @@ class Patterns:
             self._packed += np.packbits(agrees, axis=1).tobytes()
 
     def fit(self, start: Floats) -> Regression:
-        """Newton's method. Where the rows are separated, it stops at the box or where the loss is flat."""
-        theta = start
-        loss, gradient, hessian = self._derivatives(theta)
-        for _ in range(MAX_STEPS):
-            values, vectors = np.linalg.eigh(hessian)
-            inverse = (vectors / np.maximum(values, LEAST_INFORMATION)) @ vectors.T
-            step = -inverse @ gradient
-            if np.abs(step).max() < TOLERANCE:
-                solved = values[0] > LEAST_INFORMATION
-                return Regression(np.clip(theta + step, -BOX, BOX), inverse if solved else None)
-            while True:
-                trial = np.clip(theta + step, -BOX, BOX)
-                lower, gradient, hessian = self._derivatives(trial)
-                if lower <= loss or np.abs(step).max() < TOLERANCE:
-                    break
-                step /= 2
-            theta, loss = trial, lower
-        return Regression(theta, None)
+        """If the rows are separated, the solver stops where the loss is flat, and θ is clipped."""
+        solution = minimise(lambda theta: evaluate(self._chunks(), theta), start, TOLERANCE, MAX_STEPS)
+        theta, root = np.clip(solution.theta, -BOX, BOX), solution.evaluation.root
+        is_inside = solution.converged and np.array_equal(theta, solution.theta)
+        is_solved = is_inside and np.linalg.norm(root, -2) ** 2 > LEAST_INFORMATION
+        return Regression(theta, covariance(root) if is_solved else None)
 
-    def _derivatives(self, theta: Floats) -> tuple[float, Floats, Floats]:
-        """The summed loss, its gradient and its Hessian."""
-        loss, gradient, hessian = 0.0, np.zeros(self.width), np.zeros((self.width, self.width))
-        for agrees, counts in self._chunks():
-            signs = 2.0 * agrees - 1
-            margins = signs @ theta
-            miss = sigmoid(-margins)
-            loss += float(counts @ np.logaddexp(0, -margins))
-            gradient -= (counts * miss) @ signs
-            signs *= np.sqrt(counts * miss * (1 - miss))[:, None]
-            hessian += signs.T @ signs
-        return loss, gradient, hessian
-
-    def _chunks(self) -> Iterator[tuple[Bits, Floats]]:
+    def _chunks(self) -> Iterator[Chunk]:
         seen = np.flatnonzero(self._counts)
         if seen.size:
-            yield to_bits(seen, self.width), self._counts[seen]
+            yield Chunk.of(2.0 * to_bits(seen, self.width) - 1, np.ones(len(seen)), self._counts[seen])
         packed = np.frombuffer(self._packed, np.uint8).reshape(-1, -(-self.width // 8))
         size = CHUNK_SIGNS // self.width
         for start in range(0, len(packed), size):
             agrees = np.unpackbits(packed[start : start + size], axis=1, count=self.width)
-            yield agrees, np.ones(len(agrees))
+            yield Chunk.of(2.0 * agrees - 1, np.ones(len(agrees)))

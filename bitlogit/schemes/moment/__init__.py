@@ -2,17 +2,19 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import asdict, dataclass, field
+from typing import ClassVar
 
 import numpy as np
 
 from bitlogit.arrays import Bits, Floats, Integers
 from bitlogit.data.designs import Design
-from bitlogit.protocol import Block, Messages, Request
+from bitlogit.protocol import Block, Budget, Messages, State
 from bitlogit.schemes.fit import Fit
 from bitlogit.schemes.moment.codes import MomentCode, choose_code, read_code
 from bitlogit.schemes.options import Options
 from bitlogit.schemes.scheme import Scheme
-from bitlogit.schemes.single_round import SingleRound, turns
+from bitlogit.schemes.single_round import RotaQuery, SingleRound, site_offsets
 from bitlogit.schemes.task import Task
 
 LEAST_SHRINKAGE = 0.1
@@ -22,22 +24,26 @@ STRONG_SIGNAL = 4
 """A weaker signal is far from that limit, and is allowed the standard error of this one."""
 
 
-def encoder(request: Request) -> Callable[[Block], Bits]:
-    state = request.state
-    design = Design(state["design"], state["dim"], state["correlation"], state["degrees"])
-    code, correlation = read_code(design, request.budget.bits, state), design.correlation
+@dataclass(frozen=True)
+class SignedRow(RotaQuery):
+    design: State  # the fields of the law of X
+    code: State = field(default_factory=dict)
+    discloses: ClassVar[str] = "each row's columns, negated if its label is 0, and quantised"
 
-    def encode(block: Block) -> Bits:
-        values = block.features
-        if correlation:  # U is the autoregression's innovations
-            innovations = (values[:, 1:] - correlation * values[:, :-1]) / math.sqrt(1 - correlation**2)
-            values = np.hstack([values[:, :1], innovations])
-        if code.width < design.dim:
-            turn = turns(state, block.site, block.first, len(values))
-            values = np.take_along_axis(values, _columns(code, turn), axis=1)
-        return code.encode(values * (2 * block.labels[:, None] - 1), block.stream())
+    def encoder(self, budget: Budget) -> Callable[[Block], Bits]:
+        design = Design(**self.design)
+        code, correlation = read_code(design, budget.bits, self.code), design.correlation
 
-    return encode
+        def encode(block: Block) -> Bits:
+            values = block.features
+            if correlation:  # U is the autoregression's innovations
+                innovations = (values[:, 1:] - correlation * values[:, :-1]) / math.sqrt(1 - correlation**2)
+                values = np.hstack([values[:, :1], innovations])
+            if code.width < design.dim:
+                values = np.take_along_axis(values, _columns(code, self.turns(block, len(values))), axis=1)
+            return code.encode(values * (2 * block.labels[:, None] - 1), block.stream())
+
+        return encode
 
 
 class _Tally:
@@ -84,13 +90,8 @@ class _Tally:
 def estimate(task: Task) -> Fit:
     assert task.design is not None
     design, code = task.design, choose_code(task.design, task.options.budget.bits)
-    law = {
-        "design": design.name,
-        "dim": design.dim,
-        "correlation": design.correlation,
-        "degrees": design.degrees,
-    }
-    exchange, tally = SingleRound(task, {**code.state, **law}), _Tally(code)
+    query = SignedRow(site_offsets(task), asdict(design), code.state)
+    exchange, tally = SingleRound(task, query), _Tally(code)
     for turn, messages in exchange.listen(lambda: tally.solve()[0]):
         tally.add(turn, messages)
     theta, covariance = tally.solve()
@@ -137,4 +138,4 @@ def _carry(matrix: Floats, covariance: Floats) -> Floats:
     return np.linalg.solve(matrix, np.linalg.solve(matrix, covariance).T)
 
 
-SCHEME = Scheme(estimate, encoder, predict=predict)
+SCHEME = Scheme(estimate, predict=predict, queries=(SignedRow,), revision=2)
