@@ -24,7 +24,7 @@ from bitlogit.data.readers.spelling import key, quoted
 from bitlogit.data.sample import DIGEST_BYTES, Sample
 from bitlogit.data.transforms import transform
 from bitlogit.data.wire import decode, encode
-from bitlogit.errors import InputError
+from bitlogit.errors import InputError, ProtocolError
 from bitlogit.protocol.limits import MAX_DIM, MAX_ROWS
 from bitlogit.protocol.query import Query
 
@@ -172,9 +172,12 @@ class CountsQuery(TableQuery[Counts]):
     discloses: ClassVar[str] = "how many rows are fitted, dropped and withheld"
     needs_model: ClassVar[bool] = True
     digest: bool = False
+    all_rows: bool = False  # tells the ledger that the answer is only the number of messages to come
 
     def answer(self, rows: Matrix) -> bytes:
         sample, selection = rows.sample, rows.sample.selection
+        if self.all_rows != selection.every_row:
+            raise ProtocolError("The coordinator's query CountsQuery contradicts its selection of columns.")
         if selection.every_row:
             return encode(Counts(rows.rows))
         if rows.rows:

@@ -154,7 +154,7 @@ def count_rows(selection: Selection, model: ModelSpec, sites: Sites) -> Survey:
     if sizes := sites.transport.sizes:
         counts = {site: Counts(rows) for site, rows in sizes.items()}
     else:
-        counts = sites.ask(CountsQuery(), state)
+        counts = sites.ask(CountsQuery(all_rows=selection.every_row), state)
     return Survey(selection, model, state, counts, positive=selection.positive)
 
 

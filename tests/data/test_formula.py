@@ -12,6 +12,8 @@ from scipy.special import logit
 from bitlogit.data.formula import parse_formula
 from bitlogit.data.saved import saved_model
 from bitlogit.data.transforms import natural_spline
+from bitlogit.engine.local import LocalTransport
+from bitlogit.engine.policy import Policy
 from bitlogit.engine.predict import predict
 from bitlogit.errors import InputError
 from data.support import by_name, fit, patients, shard_of, surveyed, with_cell
@@ -37,6 +39,7 @@ def for_patsy(formula):
 def assert_same_fit(result, expected):
     """Logits, since two bases of one column space have different coefficients."""
     assert result["converged"], result["reason"]
+    assert result["log_likelihood"] == pytest.approx(expected.llf, abs=0.01)
     probabilities = predict(result, shard_of(POOLED))
     design = expected.model.exog
     errors = np.sqrt(np.einsum("ij,jk,ik->i", design, expected.cov_params(), design))
@@ -272,3 +275,24 @@ def test_no_text_is_run(tmp_path, call):
 def test_a_term_that_the_rows_cannot_have_is_named(terms, other, message):
     with pytest.raises(InputError, match=message):
         fit(A, other, formula=f"y ~ {terms}")
+
+
+def guarded(site, terms):
+    """Under a node's default floor."""
+    return fit(transport=LocalTransport({"a": shard_of(site)}, Policy(min_cell=3)), formula=f"y ~ {terms}")
+
+
+@pytest.mark.parametrize(
+    ("terms", "cell"),
+    [
+        ("ns(age, knots=[50, 90, 95], boundary=[25, 99])", ("age", 120)),
+        ("stage + I(stage**2) + I(stage**3)", ("stage", 4)),
+    ],
+)
+def test_the_floor_covers_a_row_that_a_formula_would_single_out(terms, cell):
+    odd = with_cell(A, 0, *cell)
+    assert guarded(odd, cell[0])["sites"][0]["withheld"] == 0
+    assert not fit(odd, formula=f"y ~ {terms}")["converged"]  # with no floor, the row's label shows
+    result = guarded(odd, terms)
+    assert result["converged"]
+    assert 1 <= result["sites"][0]["withheld"] <= 3

@@ -122,6 +122,7 @@ def test_complete_chooses_rows_by_columns_that_are_not_fitted(options):
 def assert_as_statsmodels(result, expected):
     assert result["converged"], result["reason"]
     assert by_name(result).keys() == set(expected.params.index)
+    assert result["log_likelihood"] == pytest.approx(expected.llf, abs=0.01)
     for name, error in expected.bse.items():
         assert abs(by_name(result)[name] - expected.params[name]) < 0.01 * error
         assert by_name(result, "std_error")[name] == pytest.approx(error, rel=0.01)

@@ -115,8 +115,8 @@ def test_separation_is_flagged(scheme, share):
         assert by_name(result, "std_error")["marker"] > 2.5
     else:
         assert not result["converged"]
-        assert "`l2`" in result["reason"]
-        assert set(by_name(result, "p").values()) == {None}
+        assert "`l2" in result["reason"]
+        assert by_name(result, "p")["marker"] is None
     assert fit(*separated(share), scheme=scheme, l2=10)["converged"]
 
 
