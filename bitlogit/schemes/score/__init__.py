@@ -3,17 +3,16 @@
 Between rounds the coordinator takes a Newton step. docs/score.md gives the method.
 """
 
-from bitlogit.schemes.hessian import summarise
+from bitlogit.schemes.first_look import Products
 from bitlogit.schemes.scheme import Scheme
 from bitlogit.schemes.score.estimator import estimate
 from bitlogit.schemes.score.learning.query import PlanQuery
 from bitlogit.schemes.score.messages import Scores
 from bitlogit.schemes.score.prediction import predict
-from bitlogit.schemes.score.summaries import ColumnRanges, Correction, Lengths, Rises
+from bitlogit.schemes.score.summaries import ColumnRanges, Correction, Hessian, Lengths, Rises
 
 SCHEME = Scheme(
     estimate,
-    summarise=summarise,
     predict=predict,
     takes=frozenset(
         {
@@ -28,6 +27,6 @@ SCHEME = Scheme(
             "unknown-law",
         }
     ),
-    queries=(Scores, PlanQuery, ColumnRanges, Lengths, Correction, Rises),
+    queries=(Scores, PlanQuery, Products, ColumnRanges, Hessian, Lengths, Correction, Rises),
     revision=2,
 )

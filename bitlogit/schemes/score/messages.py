@@ -36,7 +36,7 @@ class RowCode(Protocol):
 
 @dataclass(frozen=True, eq=False)
 class Scores(RowQuery):
-    discloses = "For each row, its residual times its whitened values, rounded at random to the bit budget."
+    discloses = "for each row, its residual times its whitened values, rounded at random to the bit budget"
 
     theta: Floats  # (dim,) float32
     whitening: Coded

@@ -71,8 +71,7 @@ class Objective:
     @property
     def prior(self) -> Floats:
         """The precision of the weak prior, whose pull vanishes with the quantisation noise."""
-        precision = self.part(weak_precision(self.task.columns, self.law.gaps))
-        return max(self.noise_share, LEAST_PRIOR) * precision
+        return max(self.noise_share, LEAST_PRIOR) * self._weak
 
     def penalty(self, weighted_rows: float) -> Floats:
         """`l2`, in step with the rows heard."""
@@ -81,9 +80,8 @@ class Objective:
     def interim(self, theta: Floats) -> Callable[[Floats], Evaluation]:
         """The objective between rounds. Its prior is stronger, since noise in θ lengthens every score."""
         self._weigh(theta)
-        weak = self.part(weak_precision(self.task.columns, self.law.gaps))
         early = early_precision(self.gram, theta, self.task.columns.intercept)
-        return partial(self._evaluate, prior=weak + early, final=False)
+        return partial(self._evaluate, prior=self._weak + early, final=False)
 
     def final(self, theta: Floats) -> Callable[[Floats], Evaluation]:
         self._refresh(theta, final=True)
@@ -93,6 +91,7 @@ class Objective:
     def floored_hessian(self, theta: Floats) -> Floats:
         """(dim, dim), for the whitening: no direction is so flat that it would be stretched without limit."""
         self._refresh(theta, final=False)
+        self.interim_label_variance = self.label_variance
         return self._floored
 
     def metric(self, theta: Floats) -> Floats:
@@ -144,6 +143,7 @@ class Objective:
 
     def _set_hessian(self, hessian: Floats) -> None:
         self.hessian, gram = hessian, self.gram
+        self._weak = self.part(weak_precision(self.task.columns, self.law.gaps, self.law.gram))
         self.label_variance = float(np.mean(np.diag(hessian) / np.diag(gram)))  # p(1 − p), on average
         # Rows that look certain under a rough θ may not be; and the prior is information too.
         doubt = min(self.inflation * len(gram) / max(self.rows.sum(), 1), 1)

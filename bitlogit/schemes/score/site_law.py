@@ -7,13 +7,24 @@ from typing import cast
 import numpy as np
 
 from bitlogit.arrays import Floats, Integers
+from bitlogit.glm.logistic import LEAST_VARIANCE
+from bitlogit.glm.roots import invert, root_of
+from bitlogit.protocol import BLOCK_ROWS
 from bitlogit.quantisers.base import row_norms
-from bitlogit.schemes.hessian import Query, mean_hessian, prefix_spans
-from bitlogit.schemes.redundancy import LEAST_ROWS_PER_COLUMN, cheap_rows, first_look
+from bitlogit.schemes.first_look import LEAST_ROWS_PER_COLUMN, cheap_rows, first_look
+from bitlogit.schemes.hessian_code import DOUBLE_RIDGE, harmless_ridge, inflations
 from bitlogit.schemes.score.channel import DecodedRound
 from bitlogit.schemes.score.lengths import LengthLaw, Weighting
 from bitlogit.schemes.score.parts import Probe, Round
-from bitlogit.schemes.score.summaries import BIN_NORMS, MANY_VALUES, ColumnRanges, Correction, Lengths, Rises
+from bitlogit.schemes.score.summaries import (
+    BIN_NORMS,
+    MANY_VALUES,
+    ColumnRanges,
+    Correction,
+    Hessian,
+    Lengths,
+    Rises,
+)
 from bitlogit.schemes.score.whitening import Whitening
 from bitlogit.schemes.task import Spans, Task
 
@@ -35,8 +46,8 @@ class SiteLaw(LengthLaw):
 
     def __init__(self, task: Task) -> None:
         look = first_look(task, FIRST)
-        self.gram, self.redundant = 4 * look.hessian, look.redundant
-        self._task, self._hessian = task, look.hessian
+        self.gram, self.redundant = 4 * look.root.T @ look.root, look.redundant
+        self._task, self._root = task, look.root
         powers, gaps = zip(*(answer for _, answer in task.ask(ColumnRanges(task.dim))), strict=True)
         powers, rows = np.sum(powers, axis=0), sum(task.sites.values())
         self.ranges = np.sqrt(powers[1] / powers[0])
@@ -51,18 +62,24 @@ class SiteLaw(LengthLaw):
         self._longest = 0.0
 
     def hessian(self, theta: Floats, final: bool) -> Floats:
-        task, previous = self._task, self._hessian[np.ix_(self.kept, self.kept)]
-        spans = prefix_spans(task.sites, int(self._sample * (FINAL_SAMPLE if final else 1)))
-        query = Query.after(previous, theta.astype(np.float32), FINAL if final else INTERIM)
-        self._hessian = mean_hessian(task, query, spans)[0]
-        return self._hessian
+        precision, root = FINAL if final else INTERIM, self._root
+        inflation = inflations(root, invert(root, self.redundant)).max()
+        query = Hessian(
+            theta.astype(np.float32), precision, max(harmless_ridge(precision, inflation), DOUBLE_RIDGE)
+        )
+        spans = self._prefix(self._sample * (FINAL_SAMPLE if final else 1))
+        roots, sites = dict(self._task.ask(query, spans)), self._task.sites
+        parts = (each.T @ each * (sites[site] / len(spans[site])) for site, each in roots.items())
+        hessian = sum(parts, 0 * self.gram) / sum(sites[site] for site in roots)
+        self._root = root_of(hessian + LEAST_VARIANCE * self.gram)  # a lost site may take a level with it
+        return self._root.T @ self._root
 
     def weightings(self, theta: Floats, whitening: Whitening, spans: Spans) -> list[Weighting]:
         """The reach is that of the very rows that are about to speak, so none is ever shortened."""
         task, measured = self._task, self._measured
         holds = all(span.stop <= measured[site].stop for site, span in spans.items() if site in measured)
         if whitening.quantised.size and not (whitening is self._whitening and holds):
-            sample = prefix_spans(task.sites, cheap_rows(task.dim) // 4)
+            sample = self._prefix(cheap_rows(task.dim) // 4)
             self._measured = {site: self._ahead(sample[site], spans.get(site), site) for site in sample}
             answers = [answer for _, answer in task.ask(Lengths(theta, whitening.coded), self._measured)]
             believed, doubted = sum((answer.counts for answer in answers), 1e-9 * (BIN_NORMS < 1))
@@ -108,6 +125,15 @@ class SiteLaw(LengthLaw):
         # Such high powers see only the farthest rows, however few or many they are.
         squares, lengths = total[3:] / total[2]
         return Probe(total[:2], np.sqrt(squares), total[2] / squares**2, np.sqrt(lengths))
+
+    def _prefix(self, wanted: float) -> dict[int, range]:
+        """About so many rows in all, in whole blocks. A site gives at most half its rows, or else all."""
+        sites = self._task.sites
+        blocks = wanted / sum(sites.values()) / BLOCK_ROWS
+        counts = {site: math.ceil(blocks * rows) * BLOCK_ROWS for site, rows in sites.items()}
+        return {
+            site: range(count if 2 * count <= sites[site] else sites[site]) for site, count in counts.items()
+        }
 
     def _ahead(self, sample: range, span: range | None, site: int) -> range:
         """A site's rows from those about to speak, to some way beyond them."""

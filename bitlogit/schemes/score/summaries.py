@@ -1,4 +1,4 @@
-"""The label-free queries that `score` puts to the sites, besides the Hessian."""
+"""The label-free queries that `score` puts to the sites."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -7,10 +7,14 @@ from typing import NamedTuple
 import numpy as np
 
 from bitlogit.arrays import Floats, Integers, sigmoid
+from bitlogit.glm.logistic import variances
 from bitlogit.protocol import Block, Kind
-from bitlogit.protocol.query import Answer, SumQuery
+from bitlogit.protocol.query import Answer
 from bitlogit.quantisers.base import row_norms
 from bitlogit.quantisers.entropy import Reader, encode, encode_positive
+from bitlogit.randomness import Stream
+from bitlogit.schemes.first_look import CodedSum, SiteRows, require_precision
+from bitlogit.schemes.hessian_code import read_root
 from bitlogit.schemes.score.lengths import label_law
 from bitlogit.schemes.score.messages import logits_of
 from bitlogit.schemes.score.whitening import Coded, Whitening
@@ -25,23 +29,35 @@ COUNT_STEP = 0.1
 """Of a count's fourth root, which keeps a single surprising row visible and a large count cheap."""
 
 
-@dataclass(frozen=True, eq=False)
-class Summary(SumQuery[Answer]):
+class Summary(CodedSum[Answer]):
     kind = Kind.SUMMARY
+    any_order = False  # the rows' shuffled copy, which their messages need, is also the quickest to read
 
-    def read(self, payload: bytes, seed: int, site: int) -> Answer:
-        reader = Reader(payload)
-        answer = self.parse(reader)
-        reader.finish()
-        return answer
 
-    def parse(self, reader: Reader) -> Answer:
-        raise NotImplementedError
+@dataclass(frozen=True, eq=False)
+class Hessian(Summary[Floats]):
+    """Its answer is the root of the sum."""
+
+    discloses = "the sum of each product of two columns, with each row weighted by its fitted p·(1 − p)"
+
+    theta: Floats
+    precision: float
+    ridge: float
+
+    def __post_init__(self) -> None:
+        require_precision(self.precision, self.ridge)
+
+    def answer(self, blocks: Iterable[Block]) -> bytes:
+        rows = SiteRows(blocks, len(self.theta))
+        return rows.coded_gram(lambda chunk: variances(chunk.logits(self.theta)), self.precision, self.ridge)
+
+    def parse(self, reader: Reader, dither: Stream) -> Floats:
+        return read_root(reader, len(self.theta), self.precision, dither)
 
 
 @dataclass(frozen=True, eq=False)
 class ColumnRanges(Summary[tuple[Floats, Floats]]):
-    discloses = "For each column, its sums of squares and fourth powers, and the gap if it has two values."
+    discloses = "for each column, its sums of squares and fourth powers, and the gap if it has two values"
 
     dim: int
 
@@ -61,7 +77,7 @@ class ColumnRanges(Summary[tuple[Floats, Floats]]):
         sizes = np.append(powers + 1e-3, gaps[gaps > 0])
         return encode(np.sign(gaps)) + encode_positive(sizes, PRECISION)
 
-    def parse(self, reader: Reader) -> tuple[Floats, Floats]:
+    def parse(self, reader: Reader, dither: Stream) -> tuple[Floats, Floats]:
         gaps = np.sign(reader.read(self.dim))
         sizes = reader.read_positive(2 * self.dim + int((gaps > 0).sum()), PRECISION)
         gaps[gaps > 0] = sizes[2 * self.dim :]
@@ -75,7 +91,7 @@ class LengthCounts(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Lengths(Summary[LengthCounts]):
-    discloses = "A rough histogram of the whitened rows' lengths, and the longest of them to within 10%."
+    discloses = "a rough histogram of the whitened rows' lengths, and the longest of them to within 10%"
 
     theta: Floats
     whitening: Coded
@@ -91,7 +107,7 @@ class Lengths(Summary[LengthCounts]):
             longest = max(longest, float(norms.max()))
         return encode(counts**0.25, COUNT_STEP) + encode_positive([longest], PRECISION)
 
-    def parse(self, reader: Reader) -> LengthCounts:
+    def parse(self, reader: Reader, dither: Stream) -> LengthCounts:
         counts = reader.read((2, BINS), COUNT_STEP) ** 4
         return LengthCounts(counts, float(reader.read_positive(1, PRECISION)[0] * np.exp(PRECISION / 2)))
 
@@ -118,7 +134,7 @@ class OverRounds(Summary[Answer]):
 
 @dataclass(frozen=True, eq=False)
 class Correction(OverRounds[Floats]):
-    discloses = "The sum of the rows, each times the change in its fitted probability since it spoke."
+    discloses = "the sum of the rows, each times the change in its fitted probability since it spoke"
 
     step: float  # to which the whitened sum is rounded
     thetas: tuple[Floats, ...]  # by round
@@ -130,14 +146,14 @@ class Correction(OverRounds[Floats]):
             total += self.weights[number] * ((now - then) @ features)
         return encode(total @ Whitening.read(self.whitening).matrix, self.step)
 
-    def parse(self, reader: Reader) -> Floats:
+    def parse(self, reader: Reader, dither: Stream) -> Floats:
         inverse = Whitening.read(self.whitening).inverse
         return reader.read(len(inverse), self.step) @ inverse
 
 
 @dataclass(frozen=True, eq=False)
 class Rises(OverRounds[Floats]):
-    discloses = "For each of some changes to the coefficients, rough sums of how far the rows' logits move."
+    discloses = "for each of some changes to the coefficients, rough sums of how far the rows' logits move"
 
     directions: Floats  # (steps, coordinates) float16, whitened
     sizes: Floats  # (steps,) float32
@@ -156,7 +172,7 @@ class Rises(OverRounds[Floats]):
             total[2:] += [fourths.sum(axis=0), np.einsum("ij,ij->j", fourths, squares), lengths**2 @ fourths]
         return encode_positive(total.clip(1e-30) ** (1 / RISE_POWERS), RISE_PRECISION)
 
-    def parse(self, reader: Reader) -> Floats:
+    def parse(self, reader: Reader, dither: Stream) -> Floats:
         norms = reader.read_positive((5, len(self.sizes)), RISE_PRECISION)
         total: Floats = norms.clip(1e-40, 1e40) ** RISE_POWERS
         return total

@@ -1,4 +1,4 @@
-"""Whether a run of `score` settled, how far each estimate can be trusted, and what would help."""
+"""Whether a run of `score` settled, and which of its estimates can't be relied on."""
 
 import math
 
@@ -7,31 +7,25 @@ from numpy.typing import NDArray
 
 from bitlogit.arrays import Floats
 from bitlogit.glm.newton import Solution
-from bitlogit.glm.roots import invert, root_of
-from bitlogit.protocol.limits import MAX_BITS
+from bitlogit.glm.roots import column_norms, invert, root_of
 from bitlogit.schemes.fit import Fit
-from bitlogit.schemes.score.levels import choose_levels
+from bitlogit.schemes.score.advice import larger_budget, listed, outlying_remedy, remedy
 from bitlogit.schemes.score.objective import Objective
 from bitlogit.schemes.score.priors import LEVEL_SPREAD
 from bitlogit.schemes.score.profile import profile_errors
 
 MOST_LOGIT_VARIANCE = 1.0
 """Once a typical row's fitted logit is this uncertain, the Hessian at the estimate says little."""
-SAFE_LOGIT_VARIANCE = 0.4
-LEAST_MESSAGES = 15
-"""For each unit of quantisation noise in a coordinate."""
-MOST_COLUMN_NOISE = LEVEL_SPREAD / 2
-"""In logits. Beyond it an estimate owes much to the prior."""
-MOST_DOUBT = 0.3
-"""In a typical row's logit. A number that its far rows leave more in doubt would take the others with it."""
 MOST_GRAM = 10.0
 """Saturated rows count for a direction's variance only up to this many times those in the Hessian."""
-SEPARATED_SPREAD = 5.0
-"""A standard deviation of the logits at which most rows are all but certain."""
+MOST_DOUBT = 0.3
+"""In a typical row's logit. A number that its far rows leave more in doubt would take the others with it."""
+LEAST_REMAINDER = 2e-6
+"""The share of a column's length that earlier ones must leave, since rows are whitened in float32."""
+LEAST_MESSAGES = 15
+"""For each unit of quantisation noise in a coordinate."""
 MOST_DISCORD = 2.0
 """The chi-square of early rounds against late, over what noise alone gives but one time in 10⁴."""
-MOST_NAMES = 8
-SEPARATION_REMEDY = "`scheme='pooled'` says whether the classes are separated, and `l2` is the remedy if so."
 
 
 def hopeless(objective: Objective) -> Fit | None:
@@ -39,79 +33,92 @@ def hopeless(objective: Objective) -> Fit | None:
 
     An experiment runs all the same, since its error is what is wanted.
     """
-    task = objective.task
-    rows = sum(task.sites.values()) / objective.inflation
-    information = rows * objective.gram / 4 + objective.prior + objective.penalty(rows)
-    variance = float(np.trace(np.linalg.solve(information, objective.gram)))
-    too_few = sum(task.sites.values()) < objective.channel.least_rows
-    if task.design or task.options.unknown_law or not (too_few or variance > MOST_LOGIT_VARIANCE):
+    task, gram, count = objective.task, objective.gram, sum(objective.task.sites.values())
+    if task.design or task.options.unknown_law:
         return None
-    cause = f"a row's logit would be uncertain by ±{variance**0.5:.2g} at best"
-    failure = (
-        f"The estimate can't settle: with {len(objective.kept):,} coefficients, "
-        f"{'the messages would be too few' if too_few else cause}, so no row was asked. "
-        f"{_more(objective, 2 * variance)}"
-    )
+    rows = count / objective.inflation
+    information = rows * gram / 4 + objective.penalty(rows)
+    root, inverse = root_of(information), invert(root_of(information + objective.prior))
+    variance = float(np.vdot(inverse, gram @ inverse))
+    size = f"with {len(gram):,} coefficients"
+    if variance > MOST_LOGIT_VARIANCE or count < objective.channel.least_rows:
+        cause = f"{size}, the messages would be too few"
+        if variance > MOST_LOGIT_VARIANCE:
+            cause = f"{size}, a row's logit would be uncertain by ±{variance**0.5:.2g} at best"
+        advice = larger_budget(objective, 2 * variance)
+    elif (spanned := np.diag(root) < LEAST_REMAINDER * column_norms(root)).any():
+        cause = f"earlier columns all but determine {listed(objective, spanned)}"
+        advice = "Take differences, centre powers or mend far values; or use `scheme='pooled'`, which copes."
+    else:
+        return None
+    failure = f"The estimate can't settle: {cause}, so no row was asked. {advice}"
     return Fit(np.zeros(task.dim), task.sites, redundant=objective.law.redundant, failure=failure)
 
 
 def judge(objective: Objective, solution: Solution, interim: Floats) -> Fit:
     """The fit, with its covariance, its failure and its warnings."""
-    task, theta, root = objective.task, solution.theta, solution.evaluation.inverse
-    assert root is not None
-    inverse, gaps = root @ root.T, objective.law.gaps[objective.kept]
-    names = np.array(task.columns.names)[objective.kept]
-    is_slope = objective.kept >= task.columns.intercept  # the intercept is vague only because some column is
+    theta, root = solution.theta, solution.evaluation.inverse
+    assert root is not None  # the prior keeps the Hessian regular
+    inverse = root @ root.T
     noise, sampling = objective.covariances(theta, inverse)
     variance = _logit_variance(objective, noise + sampling)
-    cause = _cause(objective, solution, variance)
     failure = objective.law.trouble(objective.full(theta), objective.channel.rounds)
-    if cause and not failure:
-        failure = f"The estimate didn't settle: {cause}. {_remedy(objective, interim, variance)}"
+    if not failure and (cause := _cause(objective, solution, variance)):
+        failure = f"The estimate didn't settle: {cause}. {remedy(objective, interim, variance)}"
     failure = failure or _discord(objective, theta)
-
     if not failure:
         # A population's correction leaves the rows' sampling error in the score too.
         tested = noise if objective.law.own_rows else noise + sampling
         plain = np.sqrt(np.diag(tested))
         errors = profile_errors(objective, theta, inverse, plain)
         noise = noise + tested * (np.outer(errors / plain, errors / plain) - 1)
-        doubts = (
-            (errors**2 - plain**2) / np.diag(inverse) / objective.weighted_rows / objective.label_variance
-        )
-        if (outlying := is_slope & (gaps == 0) & (doubts > MOST_DOUBT**2)).any():
-            failure = (
-                f"The estimate didn't settle: it hangs on outlying values of {listed(names[outlying])}, "
-                f"whose labels the messages don't pin down. Cap or transform them. {SEPARATION_REMEDY}"
-            )
-    spreads = np.sqrt(np.diag(noise + sampling if failure else noise))
-    # Outliers can make a number's spread, and so its coefficient, large but well known.
-    vague = np.where(gaps > 0, gaps, np.abs(theta) < 4 * spreads) * spreads > MOST_COLUMN_NOISE
-    vague = is_slope & (vague | (gaps**2 * np.diag(noise + sampling) > 0.6 * LEVEL_SPREAD**2))
+        failure = _unbounded(objective, (errors**2 - plain**2) / np.diag(inverse))
+
+    vague = _unidentified(objective, theta, noise, sampling) & (not failure)
     warning = (
-        f"The bits can't identify {listed(names[vague])}: too rare, too like other columns, or separated. "
-        "Don't rely on those estimates. More `bits` may help, and `scheme='pooled'` tells which it is."
+        f"The bits can't identify {listed(objective, vague)}: too rare, too like other columns, or "
+        "separated. Don't rely on those estimates. More `bits` may help, and `scheme='pooled'` tells which."
     )
     return Fit(
         objective.full(theta),
         _heard(objective),
-        objective.full(noise + sampling),
-        objective.full(noise),
-        objective.law.redundant,
-        failure,
-        (warning,) if vague.any() else (),
-        {
+        covariance=objective.full(noise + sampling),
+        noise_covariance=objective.full(noise),
+        redundant=objective.law.redundant,
+        failure=failure,
+        warnings=(warning,) if vague.any() else (),
+        details={
             "rounds": len(objective.weights),
             "variance_inflation": objective.inflation,
             "logit_variance": variance,
-            "unidentified": names[vague].tolist(),
+            "unidentified": [objective.task.columns.names[column] for column in objective.kept[vague]],
         },
     )
 
 
-def listed(names: NDArray[np.str_]) -> str:
-    more = f" and {len(names) - MOST_NAMES} more" if len(names) > MOST_NAMES else ""
-    return ", ".join(names[:MOST_NAMES]) + more
+def _unbounded(objective: Objective, doubts: Floats) -> str | None:
+    """`doubts` is what each coefficient's profile added to its variance, as a rise of the objective."""
+    task, kept = objective.task, objective.kept
+    is_number = (objective.law.gaps[kept] == 0) & (kept >= task.columns.intercept)
+    columns = is_number & (doubts > MOST_DOUBT**2 * objective.weighted_rows * objective.label_variance)
+    if not columns.any():
+        return None
+    if task.design:
+        return (
+            f"The estimate didn't settle: the messages don't bound {listed(objective, columns)}, since the "
+            "classes are all but separated. Try a weaker `signal`, or more `rows`."
+        )
+    return f"The estimate didn't settle. {outlying_remedy(objective, columns)}"
+
+
+def _unidentified(objective: Objective, theta: Floats, noise: Floats, sampling: Floats) -> NDArray[np.bool_]:
+    """Coefficients that owe much to the prior or to the noise. The intercept does so only through them."""
+    gaps, errors = objective.law.gaps[objective.kept], np.sqrt(np.diag(noise).clip(0))
+    # Outliers can make a number's spread, and so its coefficient, large but well known.
+    is_noisy = np.where(gaps > 0, gaps, np.abs(theta) < 4 * errors) * errors > LEVEL_SPREAD / 2
+    is_prior = gaps**2 * np.diag(noise + sampling) > 0.6 * LEVEL_SPREAD**2
+    vague: NDArray[np.bool_] = (is_noisy | is_prior) & (objective.kept >= objective.task.columns.intercept)
+    return vague
 
 
 def _logit_variance(objective: Objective, covariance: Floats) -> float:
@@ -155,38 +162,8 @@ def _discord(objective: Objective, theta: Floats) -> str | None:
     if chi_square < MOST_DISCORD * (len(theta) + 4 * math.sqrt(2 * len(theta)) + 8):
         return None
     if objective.task.design:
-        return f"The estimate didn't settle: its rounds contradict each other. {_more(objective, 0)}"
+        return f"The estimate didn't settle: its rounds contradict each other. {larger_budget(objective, 0)}"
     return (
         "The estimate didn't settle: the rows that came early are unlike those that came late. "
         "Have the devices send at random times."
     )
-
-
-def _remedy(objective: Objective, interim: Floats, variance: float) -> str:
-    task, gram = objective.task, objective.gram
-    if task.design:
-        return _more(objective, variance)
-    mean = gram[0] @ interim / math.sqrt(gram[0, 0]) if task.columns.intercept else 0
-    if interim @ gram @ interim - mean**2 > SEPARATED_SPREAD**2:
-        return f"Some rows' labels look certain, through separation or outlying values. {SEPARATION_REMEDY}"
-    return f"{_more(objective, variance)} {SEPARATION_REMEDY}"
-
-
-def _more(objective: Objective, variance: float) -> str:
-    """The bits, or the rows, that would bring the logits' variance down to a safe one."""
-    task, kept, rows = (
-        objective.task,
-        objective.kept,
-        objective.rows.sum() or sum(objective.task.sites.values()),
-    )
-    bits, energy = task.options.budget.bits, objective.channel.inflation * len(kept)
-    # An estimate that has run off overstates the variance, so the rows that this many bits need set a limit.
-    shortfall = min(max(variance, MOST_LOGIT_VARIANCE) / SAFE_LOGIT_VARIANCE, max(30 * energy / rows, 4))
-    if remedy := objective.channel.remedy(rows * shortfall):
-        return remedy
-    wanted = choose_levels(task.columns.factors, kept, bits)[1] / shortfall
-    ladder = sorted({min(round(bits * 2 ** (step / 4)), MAX_BITS) for step in range(1, 49)})
-    enough = next((k for k in ladder if choose_levels(task.columns.factors, kept, k)[1] <= wanted), None)
-    more_rows = f"about {float(f'{rows * shortfall:.2g}'):,.0f} rows"
-    advice = f"Try `bits={enough}`, or {more_rows}." if enough else f"More `bits` won't do: try {more_rows}."
-    return advice + " A lower `rows_per_message` may do too." * (task.options.rows_per_message > 1)

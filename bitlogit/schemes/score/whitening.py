@@ -14,9 +14,9 @@ from bitlogit.arrays import Floats, Integers
 from bitlogit.errors import ProtocolError
 from bitlogit.glm.roots import invert, root_of
 from bitlogit.protocol.limits import MAX_DIM
-from bitlogit.quantisers.entropy import Reader, encode, encode_positive
+from bitlogit.quantisers.entropy import Reader, encode
 from bitlogit.randomness import Stream
-from bitlogit.schemes.hessian import _round_factor
+from bitlogit.schemes.hessian_code import encode_root, read_root
 
 PRECISION = 0.005
 """Rounding to this adds half as much to the share of noise."""
@@ -59,6 +59,8 @@ def _read(payload: bytes) -> Whitening:
     roles = reader.read(dim)
     order = _order(roles)
     root = read_root(reader, len(order), PRECISION, Stream(0, "whitening"))
+    if not np.diag(root).all():
+        raise ProtocolError("The coordinator's whitening is singular.")
     matrix, inverse = np.zeros((dim, len(order)), np.float32), np.zeros((len(order), dim))
     matrix[order], inverse[:, order] = invert(root), root
     matrix[np.abs(matrix) < 1e-20] = 0  # subnormal numbers would slow every product
@@ -67,17 +69,3 @@ def _read(payload: bytes) -> Whitening:
 
 def _order(roles: Floats | Integers) -> Integers:
     return np.append(np.flatnonzero(roles == NAMED), np.flatnonzero(roles == QUANTISED))
-
-
-def encode_root(root: Floats, precision: float, stream: Stream) -> bytes:
-    step, below = (6 * precision / len(root)) ** 0.5, np.tri(len(root), k=-1, dtype=bool)
-    coded = encode_positive(np.diag(root), step / 2)
-    pivots = Reader(coded).read_positive(len(root), step / 2)
-    return coded + encode(_round_factor(root.T, pivots, step, stream.uniform(below.shape) - 0.5)[below])
-
-
-def read_root(reader: Reader, size: int, precision: float, stream: Stream) -> Floats:
-    step, below, factor = (6 * precision / size) ** 0.5, np.tri(size, k=-1, dtype=bool), np.eye(size)
-    pivots = reader.read_positive(size, step / 2)
-    factor[below] = (reader.read(int(below.sum())) - (stream.uniform(below.shape) - 0.5)[below]) * step
-    return factor.T * pivots
