@@ -75,7 +75,9 @@ class Matrix:
         if sample.selection.every_row:
             return self._with_blanks(values, labels)
         if self._plain:
-            numbers = sample.table.numbers(self._plain, rows)[kept]
+            numbers = sample.table.numbers(self._plain, rows)
+            by_column = kept is chosen and numbers.flags.f_contiguous  # five times as fast that way round
+            numbers = numbers.T.compress(chosen, axis=1).T if by_column else numbers[kept]
         else:
             numbers = model.numbers(values, len(labels))
         roles = {role: column.read(rows)[kept] for role, column in sample.roles.items()}

@@ -11,7 +11,7 @@ import math
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property, reduce
 from itertools import pairwise, product
 from typing import Any
 
@@ -197,16 +197,18 @@ class ModelSpec:
 
     def numbers(self, values: Values, rows: int) -> Floats:
         """(rows, len(numeric)) on the files' scale."""
-        blocks: list[Floats] = [np.empty((0, rows))]
-        for span in self.spans:
-            if not span.is_factor:
-                block = np.ones((1, rows))
-                for part in span.parts:
-                    own, variable = values[part.variable], self.variables[part.variable]
-                    picked = own == np.c_[part.picks] if part.is_text else variable.numbers(own).T
-                    block = (block[:, None] * picked).reshape(len(block) * len(picked), rows)
-                blocks.append(block)
-        return np.concatenate(blocks).T
+
+        @cache
+        def picked(part: Part) -> NDArray[Any]:
+            own = values[part.variable]
+            return own == np.c_[part.picks] if part.is_text else self.variables[part.variable].numbers(own).T
+
+        def crossed(left: Floats, right: Floats) -> Floats:
+            products: Floats = np.multiply(left[:, None], right, dtype=np.float64)
+            return products.reshape(len(left) * len(right), rows)
+
+        blocks = [reduce(crossed, map(picked, span.parts)) for span in self.spans if not span.is_factor]
+        return np.concatenate([np.empty((0, rows)), *blocks]).T
 
     def codes(self, values: Values) -> tuple[Integers, ...]:
         codes = []

@@ -7,6 +7,7 @@ a pole at a chosen value, or a power so high that only the largest value counts.
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Literal
 
 import numpy as np
@@ -71,24 +72,31 @@ def natural_spline(values: Floats, knots: Sequence[float]) -> Floats:
     Column j is 1 at knot j + 1 and 0 at the others, so its coefficient is a log odds ratio against the first
     knot. This is the cubic regression spline of Wood, Generalized Additive Models, section 5.3.1.
     """
-    edges = np.array(knots, np.float64)
-    gaps, identity = np.diff(edges), np.eye(len(edges))
-    bands = np.diag((gaps[:-1] + gaps[1:]) / 3)
-    bands += np.diag(gaps[1:-1] / 6, 1)[: len(bands), : len(bands)]
-    bands += np.triu(bands, 1).T
-    slopes = np.diff(identity, axis=0) / gaps[:, None]
-    bends = np.zeros_like(identity)  # each basis function's second derivative at each knot
-    bends[1:-1] = np.linalg.solve(bands, np.diff(slopes, axis=0))
+    starts, pieces = _spline_pieces(tuple(knots))
+    piece = np.searchsorted(starts[1:], values)
+    along = values - starts[piece]
+    basis: Floats = pieces[0].take(piece, axis=1)
+    for coefficients in pieces[1:]:
+        basis *= along
+        basis += coefficients.take(piece, axis=1)
+    return basis.T
 
-    left = np.searchsorted(edges[1:-1], values)
-    gap = gaps[left, None]
-    along = (values - edges[left])[:, None] / gap
-    inside = along.clip(0, 1)
 
-    def cubic(share: Floats, beyond: Floats) -> Floats:
-        """share³ − share, which goes on along its tangent past the outer knots."""
-        return share**3 - share + (3 * share**2 - 1) * beyond
-
-    curved = cubic(1 - inside, inside - along) * bends[left] + cubic(inside, along - inside) * bends[left + 1]
-    basis: Floats = (1 - along) * identity[left] + along * identity[left + 1] + gap**2 / 6 * curved
-    return basis[:, 1:]
+@lru_cache(64)
+def _spline_pieces(knots: tuple[float, ...]) -> tuple[Floats, Floats]:
+    """Where each piece is measured from, and (4, basis, pieces) coefficients, from the cube's down."""
+    gaps, values = np.diff(knots)[:, None], np.eye(len(knots))[:, 1:]
+    chords, inner = np.diff(values, axis=0) / gaps, len(knots) - 2
+    beside = np.eye(inner, k=1) * gaps[1:] / 6
+    bends = np.zeros_like(values)  # second derivatives at the knots
+    bands = np.eye(inner) * (gaps[:-1] + gaps[1:]) / 3 + beside + beside.T
+    bends[1:-1] = np.linalg.solve(bands, np.diff(chords, axis=0))
+    slopes = chords - gaps * (2 * bends[:-1] + bends[1:]) / 6
+    last_slope, none = chords[-1] + gaps[-1] * bends[-2] / 6, np.zeros(len(knots) - 1)
+    pieces = [  # a line comes before the first knot, and after the last
+        np.vstack([none, np.diff(bends, axis=0) / (6 * gaps), none]),
+        np.vstack([none, bends / 2]),
+        np.vstack([slopes[0], slopes, last_slope]),
+        np.vstack([values[0], values]),
+    ]
+    return np.array([knots[0], *knots], np.float64), np.array(pieces).transpose(0, 2, 1).copy()

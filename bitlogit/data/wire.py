@@ -1,6 +1,7 @@
 """The survey's values as bytes: MessagePack, deflated. Whatever a peer sends is checked against its type."""
 
 import hashlib
+import math
 import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -150,7 +151,9 @@ def _variable(expression: Expression, setting: Setting, sample: Sample) -> Varia
 
 def _tags(levels: Sequence[str]) -> Tags:
     """The shortest that tell the levels apart."""
-    for width, salt in ((width, salt) for width in count(1) for salt in range(SALTS)):
+    pairs = len(levels) ** 2 / 2  # a salt keeps them all apart with chance exp(−pairs / tags)
+    widths = (width for width in count(1) if pairs / 256**width < math.log(SALTS))
+    for width, salt in ((width, salt) for width in widths for salt in range(SALTS)):
         hashes: dict[bytes, str] = {}
         if all(hashes.setdefault(_tag(level, width, salt), level) == level for level in levels):
             break
