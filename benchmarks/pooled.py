@@ -27,11 +27,9 @@ from scipy import stats
 from bitlogit.arrays import Floats, sigmoid
 from bitlogit.data.shard import FileShard
 from bitlogit.data.spec import TableSpec
-from bitlogit.data.survey import survey_sites
-from bitlogit.data.wire import spec_state
 from bitlogit.engine.local import LocalTransport
 from bitlogit.engine.result import Result
-from bitlogit.protocol import Budget, Kind, Request
+from bitlogit.glm.logistic import Chunk
 from bitlogit_cli.terminal import print_table
 
 TOLERANCE = 0.01
@@ -58,6 +56,13 @@ class Row:
     def saving_over_oracle(self) -> float:
         """If Newton could tell without its last round that it had arrived."""
         return self.saving[0] * (self.newton_rounds - 1) / self.newton_rounds
+
+    @property
+    def saving_both_ways(self) -> float:
+        """Over the same oracle's Newton, which also sends θ down to each site in float64."""
+        down_for_each_up = 2 / (self.dim + 3)
+        newton = self.saving_over_oracle * self.uplink_bytes * (1 + down_for_each_up)
+        return newton / (self.uplink_bytes + self.downlink_bytes)
 
     @property
     def passes(self) -> bool:
@@ -120,10 +125,10 @@ def distances(result: Result, reference: Result) -> tuple[float, float]:
 
 def model_matrix(files: Sequence[Path], spec: TableSpec) -> tuple[Floats, Floats]:
     shards = {str(file): FileShard(file) for file in files}
-    model_spec = spec_state(survey_sites(spec, LocalTransport(shards), 0).model_spec)
-    sites = [shard.open(Request("", Budget(Kind.SUMS), {}, 0, model_spec), 0) for shard in shards.values()]
-    features, labels = zip(*(rows.read(range(len(rows))) for rows in sites), strict=True)
-    return np.concatenate(features).astype(np.float64), np.concatenate(labels)
+    state = spec.model(LocalTransport(shards), 0, 0).state
+    matrices = [shard.matrix(state, shard.sample(state)) for shard in shards.values()]
+    rows = Chunk.join([chunk for matrix in matrices for chunk in matrix.chunks()])
+    return rows.matrix.dense(), rows.labels
 
 
 def newton_rounds(features: Floats, labels: Floats) -> int:
@@ -159,6 +164,7 @@ def main() -> int:
         "Newton",
         "Saving",
         "Over oracle",
+        "Both ways",
     ]
     cells = [
         [
@@ -172,6 +178,7 @@ def main() -> int:
             f"{row.newton_bytes:,} in {row.newton_rounds}",
             "{:.1f} ({:.1f} to {:.1f})".format(*row.saving),
             f"{row.saving_over_oracle:.1f}",
+            f"{row.saving_both_ways:.1f}",
         ]
         for row in rows
     ]
