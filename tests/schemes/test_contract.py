@@ -12,6 +12,7 @@ from bitlogit.engine.local import LocalTransport
 from bitlogit.engine.responder import Responder
 from bitlogit.engine.run import run_job
 from bitlogit.errors import ProtocolError
+from bitlogit.glm.logistic import Chunk
 from bitlogit.protocol import Kind
 from bitlogit.schemes import SCHEMES, load_scheme
 from bitlogit.schemes.options import Options
@@ -44,6 +45,9 @@ class ScaledRows:
     def read(self, span):
         features, labels = self.shard.read(span)
         return features * self.factor, labels
+
+    def scan(self, span):
+        yield Chunk.of(*self.read(span))
 
 
 def run(name, seed=0):

@@ -14,7 +14,7 @@ from bitlogit.schemes.score.learning import setup as learning
 from bitlogit.schemes.score.objective import Objective
 from bitlogit.schemes.score.parts import Channel, FeatureLaw
 from bitlogit.schemes.score.site_law import SiteLaw
-from bitlogit.schemes.score.verdict import hopeless, judge
+from bitlogit.schemes.score.verdict import broken_down, hopeless, judge
 from bitlogit.schemes.task import Task
 
 INTERIM_STEPS, FINAL_STEPS = 3, 20
@@ -32,9 +32,15 @@ def estimate(task: Task) -> Fit:
 
 def fit(task: Task, law: FeatureLaw, channel: Channel) -> Fit:
     objective = Objective(task, law, channel)
-    if refusal := hopeless(objective):
-        return refusal
-    theta: Floats = np.zeros(len(law.kept))
+    try:
+        return hopeless(objective) or _search(objective)
+    except np.linalg.LinAlgError:
+        return broken_down(objective)
+
+
+def _search(objective: Objective) -> Fit:
+    task, channel = objective.task, objective.channel
+    theta: Floats = np.zeros(len(objective.kept))
     scale, asked = math.sqrt(len(theta)), 0
     for spans in channel.schedule:
         channel.ask(objective.full(theta), objective.floored_hessian(theta), spans)

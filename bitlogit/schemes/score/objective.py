@@ -18,6 +18,7 @@ import numpy as np
 
 from bitlogit.arrays import Floats
 from bitlogit.glm.newton import Evaluation
+from bitlogit.glm.roots import invert, root_of
 from bitlogit.schemes.score.parts import Channel, FeatureLaw, Round
 from bitlogit.schemes.score.priors import early_precision, weak_precision
 from bitlogit.schemes.task import Task
@@ -100,7 +101,7 @@ class Objective:
         Saturated rows add nothing to the Hessian, until a step swings them to the other side.
         """
         gram, ranges = self.gram, self.law.ranges[self.kept]
-        typical = Evaluation.of(None, theta, gram).root / (1.5 + math.sqrt(abs(theta @ gram @ theta)))
+        typical = root_of(gram) / (1.5 + math.sqrt(abs(theta @ gram @ theta)))
         far = np.diag(ranges / (FAR_LOGITS + np.abs(theta) * ranges))
         return np.vstack([typical, far[ranges**2 > FAR_LOGITS * np.diag(gram)]])
 
@@ -108,7 +109,7 @@ class Objective:
         """Of θ about the pooled fit, and of that about the truth, given the inverse of the whole Hessian."""
         rounds, rows, weights = self.channel.rounds, self.rows, self.weights
         middle = sum(weight**2 * self._noise(round_) for weight, round_ in zip(weights, rounds, strict=True))
-        middle += self._error(theta, list(rounds), weights)
+        middle += self.law_error(theta, list(rounds), weights)
         # Uneven weights, and the prior's pull, move the answer from the pooled fit as noise does.
         middle += rows @ (weights - 1 / self.inflation) ** 2 * self.hessian
         middle += max(self.noise_share, LEAST_PRIOR) * self.prior
@@ -150,8 +151,7 @@ class Objective:
         total = sum(self.task.sites.values())
         floor = (LEAST_FLOOR + FLOOR * doubt) * self.label_variance * gram
         floored = hessian + floor + (self.inflation * self.prior + self.penalty(total)) / total
-        root = Evaluation.of(None, self._measured_at, floored).inverse
-        assert root is not None
+        root = invert(root_of(floored))
         self._floored, self._inverse = self.full(floored), root @ root.T
 
     def _distance(self, theta: Floats) -> float:
@@ -169,7 +169,7 @@ class Objective:
 
     def _inflation(self, round_: Round, theta: Floats) -> float:
         coordinates = max(round_.rows, 1) * len(theta)
-        noise = self._noise(round_) + self._error(theta, [round_], np.ones(1))
+        noise = self._noise(round_) + self.law_error(theta, [round_], np.ones(1))
         inflation = 1 + float(np.vdot(self._inverse, noise)) / coordinates
         if self.law.own_rows:
             return inflation
@@ -195,6 +195,6 @@ class Objective:
         sampling = self.part(round_.covariance - round_.noise)
         return float(np.vdot(self._inverse, sampling)) / (max(round_.rows, 1) * len(sampling))
 
-    def _error(self, theta: Floats, rounds: list[Round], weights: Floats) -> Floats | float:
+    def law_error(self, theta: Floats, rounds: list[Round], weights: Floats) -> Floats | float:
         error = self.law.error(self.full(theta), rounds, weights)
         return self.part(error) if isinstance(error, np.ndarray) else error

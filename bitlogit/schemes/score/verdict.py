@@ -10,6 +10,7 @@ from bitlogit.glm.newton import Solution
 from bitlogit.glm.roots import column_norms, invert, root_of
 from bitlogit.schemes.fit import Fit
 from bitlogit.schemes.score.advice import larger_budget, listed, outlying_remedy, remedy
+from bitlogit.schemes.score.arrival import with_arrival
 from bitlogit.schemes.score.objective import Objective
 from bitlogit.schemes.score.priors import LEVEL_SPREAD
 from bitlogit.schemes.score.profile import profile_errors
@@ -57,15 +58,17 @@ def hopeless(objective: Objective) -> Fit | None:
 
 def judge(objective: Objective, solution: Solution, interim: Floats) -> Fit:
     """The fit, with its covariance, its failure and its warnings."""
-    theta, root = solution.theta, solution.evaluation.inverse
-    assert root is not None  # the prior keeps the Hessian regular
+    theta, root = solution.theta, invert(solution.evaluation.root)
     inverse = root @ root.T
     noise, sampling = objective.covariances(theta, inverse)
     variance = _logit_variance(objective, noise + sampling)
     failure = objective.law.trouble(objective.full(theta), objective.channel.rounds)
     if not failure and (cause := _cause(objective, solution, variance)):
         failure = f"The estimate didn't settle: {cause}. {remedy(objective, interim, variance)}"
-    failure = failure or _discord(objective, theta)
+    if objective.task.transport.sizes:  # a fleet, whose rows come in an order of their own
+        failure = with_arrival(objective, theta, failure)
+    else:
+        failure = failure or _discord(objective, theta)
     if not failure:
         # A population's correction leaves the rows' sampling error in the score too.
         tested = noise if objective.law.own_rows else noise + sampling
@@ -130,6 +133,14 @@ def _logit_variance(objective: Objective, covariance: Floats) -> float:
     return float((axes.T @ root @ covariance * (axes.T @ root)).sum(axis=1) @ sizes.clip(0, MOST_GRAM))
 
 
+def broken_down(objective: Objective) -> Fit:
+    """The failure of a run whose Hessian has ceased to be finite and regular."""
+    failure = f"The estimate didn't settle: its Hessian became singular. {larger_budget(objective, math.inf)}"
+    return Fit(
+        np.zeros(objective.task.dim), _heard(objective), redundant=objective.law.redundant, failure=failure
+    )
+
+
 def _heard(objective: Objective) -> dict[int, int]:
     task = objective.task
     return dict.fromkeys(task.sites, round(objective.rows.sum())) if task.ended else task.sites
@@ -161,9 +172,4 @@ def _discord(objective: Objective, theta: Floats) -> str | None:
     chi_square = (contrasts * np.linalg.solve(covariance, contrasts)).sum(axis=0).max(initial=0)
     if chi_square < MOST_DISCORD * (len(theta) + 4 * math.sqrt(2 * len(theta)) + 8):
         return None
-    if objective.task.design:
-        return f"The estimate didn't settle: its rounds contradict each other. {larger_budget(objective, 0)}"
-    return (
-        "The estimate didn't settle: the rows that came early are unlike those that came late. "
-        "Have the devices send at random times."
-    )
+    return f"The estimate didn't settle: its rounds contradict each other. {larger_budget(objective, 0)}"
