@@ -15,7 +15,7 @@ if TYPE_CHECKING:
         compare,
         load,
     )
-    from bitlogit.api.runs import describe, fit, simulate, validate
+    from bitlogit.api.runs import describe, fit, schema, simulate, validate
     from bitlogit.api.study import Study, connect
     from bitlogit.errors import BitlogitError, InputError
 
@@ -35,6 +35,7 @@ __all__ = [
     "describe",
     "fit",
     "load",
+    "schema",
     "simulate",
     "validate",
 ]

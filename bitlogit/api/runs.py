@@ -61,6 +61,14 @@ def validate(
     return delivered(Validation, _run(jobs.validate(model, options), sites, Policy(min_cell, min_rows)))
 
 
+def schema(sites: Sites, label: str = "label", **options: Unpack[TableOptions]) -> str:
+    """The text of a schema, drafted from pilot or public rows."""
+    from bitlogit.engine.draft_schema import draft_schema
+
+    spec = keywords.table_spec(checked(options, TableOptions) | {"label": label})
+    return draft_schema(spec, open_sites(sites, label))
+
+
 def simulate(
     design: str = "class-conditional",
     *,

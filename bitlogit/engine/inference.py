@@ -77,6 +77,7 @@ def _unscaled(
     if model.unscaling is not None:
         unscaling = model.unscaling.copy()
         unscaling[:, gone] = 0
+        gone = [column for column in gone if not unscaling[column].any()]  # a moved origin leaves it a share
         theta, unknown = unscaling @ theta, np.count_nonzero(unscaling[:, unknown], axis=1) > 0
         if covariance.any():
             covariance = unscaling @ covariance @ unscaling.T

@@ -28,7 +28,7 @@ def experiment(keywords: Mapping[str, Any]) -> Experiment:
 
 
 def table_spec(keywords: Mapping[str, Any]) -> TableSpec:
-    """From a user's keywords, in which a list of names may be a lone one, and `schema` is a path."""
+    """From a user's keywords, in which a list of names may be a lone one, and `schema` a path or TOML."""
     changes: dict[str, Any] = {"label": keywords.get("label") or ""}
     for name in ("columns", "ignore", "categorical", "complete", "leave_out", "as_is"):
         if keywords.get(name) is not None:
@@ -48,7 +48,7 @@ def table_spec(keywords: Mapping[str, Any]) -> TableSpec:
 
         changes["reference"] = TableInMemory(reference)
     if (schema := keywords.get("schema")) is not None:
-        changes["schema"] = read_text(Path(schema))
+        changes["schema"] = schema if "\n" in str(schema) else read_text(Path(schema))
     return from_keywords(TableSpec, keywords, **changes)
 
 

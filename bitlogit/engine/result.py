@@ -15,7 +15,6 @@ from bitlogit.data.source import Model
 from bitlogit.engine.inference import inference_keys, own_estimates
 from bitlogit.engine.job import Job
 from bitlogit.errors import InputError
-from bitlogit.glm.inference import INTERVAL_WIDTH as INTERVAL_WIDTH
 from bitlogit.protocol.transport import Transport
 from bitlogit.schemes.fit import Fit
 

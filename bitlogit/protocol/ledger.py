@@ -26,6 +26,8 @@ class Ledger:
     def count(self, round_number: int, request: Request, frame: Frame) -> None:
         """Enter a checked frame. The caller enters each one once, however often it arrived."""
         entry, self.requests[round_number] = self.entries[frame.site, round_number], request
+        if request.state.get("all_rows"):  # only how many messages will follow; its bytes count as any do
+            return
         if request.budget.kind in (Kind.SUMMARY, Kind.SURVEY):
             entry.summary_bits += frame.bits
         else:

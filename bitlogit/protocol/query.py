@@ -38,6 +38,10 @@ class Query:
                 state[name] = value
         return state
 
+    def values(self) -> State:
+        """What a replay compares. A query that packs its values unpacks them here."""
+        return self.state()
+
     @classmethod
     def from_state(cls, state: State) -> Self:
         """A field that `state` lacks takes its default."""

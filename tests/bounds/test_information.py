@@ -1,4 +1,5 @@
 import math
+from dataclasses import asdict
 
 import numpy as np
 import pytest
@@ -11,6 +12,8 @@ from bitlogit.engine.local import simulate
 from bitlogit.experiments.rehearsal import measure_information
 from bitlogit.protocol import Budget, Kind, Request
 from bitlogit.schemes import Scheme
+from bitlogit.schemes.grouped import Signs
+from bitlogit.schemes.moment import SignedRow
 from bounds.support import make_job
 
 
@@ -29,7 +32,8 @@ def test_closed_form_enumeration_and_sampling_agree(monkeypatch, scheme, bits):
     design = Design("class-conditional", 6)
     job = make_job(scheme, design, bits, 10_000, signal=2)
     theta, closed = job.data.drawn_shards(0)[0].theta, kept_information(job)
-    state = {"offsets": np.array([0]), "design": design.name, "dim": 6, "correlation": 0.0, "degrees": 5.0}
+    offsets = np.array([0])
+    state = (Signs(offsets) if scheme == "grouped" else SignedRow(offsets, asdict(design))).state()
     request = Request(scheme, job.options.budget, {0: range(10_000)}, 1, state)
     enumerated = encoder_information(request, design, theta)
     monkeypatch.setattr(information, "ENUMERATED_DIM", 0)
