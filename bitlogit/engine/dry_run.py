@@ -11,13 +11,14 @@ from bitlogit.data.readers.reading import Reading
 from bitlogit.data.readers.spelling import is_unnamed, key, quoted, tidy
 from bitlogit.data.reference import model_of
 from bitlogit.data.sample import Sample
+from bitlogit.data.schema import parse_schema
 from bitlogit.data.shard import TableShard
-from bitlogit.data.wire import selection_state
+from bitlogit.data.wire import model_state, selection_state
 from bitlogit.data.withholding import rows_with_value, without_small_cells
 from bitlogit.engine.disclosed import Disclosed
 from bitlogit.engine.policy import JOBS, Policy, Terms
 from bitlogit.engine.queries import job_queries
-from bitlogit.engine.table_guard import TableGuard
+from bitlogit.engine.table_guard import TableGuard, blank_rows_in_words
 from bitlogit.errors import InputError
 from bitlogit.protocol import Budget, Kind, Request
 from bitlogit.protocol.query import Query, RowQuery
@@ -44,9 +45,13 @@ def dry_run(shard: TableShard, policy: Policy, terms: Terms) -> Iterator[str]:
 def _under_terms(shard: TableShard, policy: Policy, terms: Terms) -> Iterator[str]:
     assert terms.selection is not None
     guard, state = TableGuard(shard, policy, terms, Disclosed(), ""), selection_state(terms.selection)
+    if terms.schema:
+        model = parse_schema(terms.schema).model
+        state = model_state(terms.selection.under(model, every_row=True), model)
     sample = guard.sample(state)
     if terms.selection.every_row:
         yield f"{sample.table.title}: all {sample.rows:,} rows would send one message each."
+        yield from blank_rows_in_words(shard.matrix(state, sample)) if terms.schema else ()
         return
     yield (
         f"{sample.table.title}: {sample.rows:,} rows would take part, {sample.incomplete:,} are incomplete, "

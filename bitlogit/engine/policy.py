@@ -131,11 +131,12 @@ class Terms:
     epsilon: float | None = None
     sums: bool = True  # whether the sites send more than counts and row messages
     selection: "Selection | None" = None  # the label and the columns; None for synthetic rows
+    schema: str | None = None  # its text, for a dry run
 
     @classmethod
     def of(cls, job: "Job") -> "Terms":
         """At the coordinator, since it reads the job's formula."""
-        options, selection = job.options, None
+        options, selection, schema = job.options, None, None
         sums = options.epsilon is None and not {"schema", "reference"} & {*job.data.needs}
         if isinstance(job.data, TableSpec):
             from msgspec import structs
@@ -144,9 +145,10 @@ class Terms:
             from bitlogit.data.selection import select
 
             selection = saved_model(job.model).selection if job.model else select(job.data)
-            selection = structs.replace(selection, every_row=bool(options.epsilon or job.data.schema))
+            schema = job.data.schema
+            selection = structs.replace(selection, every_row=bool(options.epsilon or schema))
         budget = (options.bits, options.average, options.rows_per_message, options.epsilon)
-        return cls(job.kind, options.scheme, *budget, sums, selection)
+        return cls(job.kind, options.scheme, *budget, sums, selection, schema)
 
     def to_json(self) -> dict[str, Any]:
         stored = dict(vars(self))
@@ -184,6 +186,10 @@ class Terms:
         if self.kind and (excess := self._excess(request, jobs)):
             raise _beyond(excess)
 
+    def check_scheme(self, name: str) -> None:
+        if self.kind and name not in ("", self.scheme):
+            raise _beyond(f"the scheme {name!r}")
+
     def check_selection(self, asked: "Selection") -> None:
         if not self.kind:
             return
@@ -205,8 +211,6 @@ class Terms:
         budget = request.budget
         if self.kind not in jobs:
             return f"a job to {jobs[0]}"
-        if request.scheme not in ("", self.scheme):
-            return f"the scheme {request.scheme!r}"
         if not budget.kind.spends_rows:
             return None if self.sums or budget.kind is Kind.SURVEY else "sums"
         if budget.bits > (self.bits or 0) or budget.rows_per_message < self.rows_per_message:

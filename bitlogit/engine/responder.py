@@ -46,6 +46,7 @@ class Responder:
 
     def answer(self, request: Request, site: int, first_frame: int = 0) -> Iterator[Frame]:
         """Accept or refuse the request now, and give its frames lazily."""
+        self.terms.check_scheme(request.scheme)  # before its code is loaded
         query, jobs = find_query(request)
         self.terms.check(request, jobs)
         self.policy.check(request, jobs)
@@ -62,6 +63,13 @@ class Responder:
         with suppress(BitlogitError):
             return in_words(request, site)
         return "A request that this node can't read"
+
+    def take_remarks(self) -> list[str]:
+        """What the site's owner should hear since the last call. None of it may leave the node."""
+        if self._table is None:
+            return []
+        remarks, self._table.remarks = self._table.remarks, []
+        return remarks
 
     @cached_property
     def _table(self) -> "TableGuard | None":

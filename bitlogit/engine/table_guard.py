@@ -39,12 +39,15 @@ class TableGuard:
         self._cleared: dict[
             tuple[str, range], Integers
         ] = {}  # the spans that have passed, with their hidden rows
+        self.remarks: list[str] = []  # for the site's owner alone
         self._order: tuple[Rows, str] | None = None
 
     def survey(self, request: Request, query: Query | None) -> bytes:
         assert isinstance(query, TableQuery)
         if isinstance(query, CountsQuery):
-            return query.answer(self._matrix(request.state))
+            matrix = self._matrix(request.state)
+            self.remarks += blank_rows_in_words(matrix)
+            return query.answer(matrix)
         self._require_sums(request.state)
         if not isinstance(query, OutlineQuery | ContentsQuery):
             from bitlogit.engine.describe_site import SiteCohort
@@ -205,6 +208,18 @@ class _Blanked:
         hidden = np.zeros(self.table_rows, bool)
         hidden[self.hidden] = True
         return self.rows.scan(span, hidden)
+
+
+def blank_rows_in_words(matrix: Matrix) -> list[str]:
+    """Where every row speaks, only the owner can learn that a slip in the schema has silenced some."""
+    if not matrix.sample.selection.every_row:
+        return []
+    blank = sum(np.count_nonzero(chunk.weights == 0) for chunk in matrix.chunks())
+    text = (
+        f"{matrix.sample.table.title}: {blank:,} of {matrix.rows:,} rows are incomplete, or outside the "
+        "public ranges and levels. They send a message, but count for nothing."
+    )
+    return [text] if blank else []
 
 
 def _columns(sample: Sample) -> frozenset[str]:

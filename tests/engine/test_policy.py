@@ -3,6 +3,7 @@
 import json
 from dataclasses import replace
 from datetime import date, timedelta
+from pathlib import Path
 
 import msgspec
 import pytest
@@ -14,16 +15,17 @@ from bitlogit.data.wire import parse_selection, selection_state
 from bitlogit.engine.describe import describe_job
 from bitlogit.engine.describe_site import CohortQuery
 from bitlogit.engine.dry_run import dry_run
-from bitlogit.engine.policy import STANDING, Policy, Terms
+from bitlogit.engine.policy import JOBS, STANDING, Policy, Terms
+from bitlogit.engine.queries import job_queries
 from bitlogit.engine.validate import validate_job
 from bitlogit.errors import InputError, ProtocolError
 from bitlogit.protocol import Budget, Kind
-from bitlogit.schemes import load_scheme
+from bitlogit.schemes import SCHEMES, load_scheme
 from data.support import patients, with_cell
 from engine.guarded import Site, Study, fit_job
 
 A = patients(400)
-SCHEMA = 'label = "y"\nclasses = ["0", "1"]\n[columns]\ndose = { range = [-8, 8] }\n'
+SCHEMA = 'label = "y"\nclasses = ["0", "1"]\n[columns]\ndose = { range = [-10, 10] }\n'
 
 
 def under(job, frame=A):
@@ -166,6 +168,15 @@ def test_under_epsilon_nothing_else_leaves(private):
     assert not site.stored
 
 
+def test_only_the_owner_hears_of_rows_outside_the_schema(private):
+    terms, frame, _ = private
+    study = Study(frame.assign(dose=frame.dose.where(frame.index > 0, 99)), terms=terms)
+    result = study.fit(bits=8, epsilon=4.0, schema=SCHEMA)
+    (remark,) = study.sites[0].responder.take_remarks()
+    assert "2 of 4,000 rows" in remark and remark in dry_run(study.sites[0].shard, Policy(), terms)
+    assert result["rows"] == 4000 and result["sites"][0]["dropped"] is None
+
+
 def test_a_scheme_that_has_no_private_messages_is_refused(private):
     _, frame, request = private
     with pytest.raises(ProtocolError):
@@ -214,3 +225,15 @@ def test_a_dry_run_shows_what_would_leave():
     )
     with pytest.raises(InputError, match="one class"):
         list(dry_run(MemoryShard(A.assign(y=[1] + [0] * 399)), Policy(), Terms.of(fit_job())))
+
+
+def test_the_privacy_page_lists_what_each_query_declares():
+    askers = {job: job_queries(job) for job in JOBS} | {name: load_scheme(name).queries for name in SCHEMES}
+    declared = [
+        f"| `{asker}` | `{kind.__name__}` | {kind.discloses[0].upper()}{kind.discloses[1:].rstrip('.')} |"
+        for asker, kinds in askers.items()
+        for kind in kinds
+    ]
+    page = (Path(__file__).parents[2] / "docs" / "privacy.md").read_text()
+    table = page.split("| The answer discloses |\n| --- | --- | --- |\n")[1].split("\n\n")[0]
+    assert table.splitlines() == declared, "Put these rows in the page:\n" + "\n".join(declared)

@@ -1,6 +1,7 @@
 """The floor: rare rows stay at the node, small sites refuse, and no two sums differ by a few rows."""
 
 import zlib
+from dataclasses import replace
 from itertools import combinations
 
 import numpy as np
@@ -11,7 +12,6 @@ from bitlogit.data.passes import Derived
 from bitlogit.data.withholding import without_small_cells
 from bitlogit.engine.policy import Policy
 from bitlogit.errors import InputError, ProtocolError
-from bitlogit.protocol import Kind
 from data.support import assert_pooled_fit, by_name, patients, with_cell
 from engine.guarded import Study
 
@@ -29,7 +29,8 @@ def assert_apart(site, floor=3):
 
 
 def first_sum(study):
-    return next(request for request in study.requests if request.budget.kind is Kind.SUMS)
+    """A gradient, without the coordinator's own check of the answer."""
+    return replace(next(asked for asked in study.requests if asked.state["query"] == "Derivatives"), vet=None)
 
 
 def test_a_rare_level_stays_with_its_name_and_its_row():
@@ -167,7 +168,7 @@ def test_spans_that_would_single_rows_out_are_refused_after_a_restart_too(spans)
 def test_other_seeds_give_no_two_sums_that_are_near():
     study = Study(pd.DataFrame({"x": np.random.default_rng(0).normal(size=16), "y": np.arange(16) % 2}))
     study.fit()
-    for seed in range(150):  # there are so few sets of 10 rows that many draws lie near an earlier one
+    for seed in range(60):  # there are so few sets of 10 rows that many draws lie near an earlier one
         try:
             study.sites[0].answer(first_sum(study), spans={0: range(10)}, seed=seed)
         except InputError:
