@@ -92,10 +92,12 @@ class Tally:
     def score_moments(self, unwhitening: Floats) -> Floats:
         """(2, dim, dim): the sums of the squares of the rows' scores, and of the decoded ones."""
         if self.code.subject is Subject.SCORE:
-            return unwhitening @ np.stack([self.outer(), self._products[1]]) @ unwhitening.T
-        return np.stack(
-            [(unwhitening * cells) @ unwhitening.T for cells in (self.counts @ self._squares, self.energies)]
-        )
+            decoded = self._products[1]
+            values, vectors = np.linalg.eigh(decoded - self.outer())
+            noise = (vectors * np.maximum(values, 0)) @ vectors.T  # a difference of estimates may be negative
+            return unwhitening @ np.stack([decoded - noise, decoded]) @ unwhitening.T
+        own = np.minimum(self.counts @ self._squares, self.energies)
+        return np.stack([(unwhitening * cells) @ unwhitening.T for cells in (own, self.energies)])
 
     def teach(self) -> None:
         """Update the code's law of lengths."""
