@@ -23,8 +23,8 @@ class Table(NamedTuple):
 
     def holds_figures(self, column: int) -> bool:
         """Such a column is set right. The first column names the rows."""
-        cells = [row[column] for row in self.rows if row[column]]
-        figures = sum(cell.lstrip("-−+<[ ")[:1].isdigit() for cell in cells)
+        cells = [row[column] for row in self.rows if row[column] not in ("", "hidden")]
+        figures = sum(cell.lstrip("-−+<≥[ ")[:1].isdigit() for cell in cells)
         return column > 0 and 2 * figures >= len(cells) > 0
 
 
