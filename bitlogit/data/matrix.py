@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from bitlogit.arrays import Floats, Integers
 from bitlogit.data.labels import places_among
 from bitlogit.data.location import FARTHEST
-from bitlogit.data.model_spec import ModelSpec, Variable
+from bitlogit.data.model_spec import ModelSpec, Variable, differ_in_case_alone
 from bitlogit.data.passes import Cells, Derived, Mask, Readable, at, rows_where
 from bitlogit.data.readers.columns import Column
 from bitlogit.data.readers.numerals import parse_number
@@ -176,15 +176,12 @@ class Matrix:
         return Chunk(matrix, np.where(usable, labels, 0), usable.astype(np.float64))
 
 
-def level_key(level: str, as_written: bool) -> str:
-    """Equal for two spellings of one level."""
-    return tidy(level) if as_written else key(level)
-
-
 def level_places(variable: Variable, column: Column) -> Integers:
     """The place among the variable's levels of each of the column's codes, and last of a missing one."""
-    places = {level_key(level, column.as_written): place for place, level in enumerate(variable.levels)}
-    own = [places.get(level_key(text, column.as_written), UNLISTED) for text in column.levels]
+    chosen = column.as_written and not column.declared  # the user has said that case matters
+    same = tidy if chosen or differ_in_case_alone(variable.levels) else key
+    places = {same(level): place for place, level in enumerate(variable.levels)}
+    own = [places.get(same(text), UNLISTED) for text in column.levels]
     if UNLISTED in own:  # a time has many spellings, and release 0.1 stored another
         times: dict[datetime | None, int] = {
             time: place for place, time in enumerate(map(_as_time, variable.levels)) if time

@@ -9,7 +9,7 @@ Invariants:
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property, reduce
 from itertools import pairwise, product
@@ -20,7 +20,7 @@ from numpy.typing import NDArray
 
 from bitlogit.arrays import Floats, Integers
 from bitlogit.data.contrasts import choose_codings
-from bitlogit.data.readers.spelling import quoted
+from bitlogit.data.readers.spelling import key, quoted
 from bitlogit.data.transforms import MAX_KNOTS, Step, natural_spline, objection, transform
 from bitlogit.errors import InputError
 from bitlogit.glm.logistic import Chunk
@@ -254,6 +254,11 @@ class ModelSpec:
             centred = self.intercept and len(plain) == len(variables)
             pairs += [_of_product(plain, centred)] * len(span.columns)
         return pairs
+
+
+def differ_in_case_alone(levels: Collection[str]) -> bool:
+    """Whether some do, as the genotypes AA and Aa do. Their spelling must then be matched exactly."""
+    return len(set(map(key, levels))) < len(levels)
 
 
 def _of_product(variables: list[Variable], centred: bool) -> tuple[float, float]:

@@ -69,7 +69,7 @@ def _made_up(variables: list[Variable], rows: int) -> NDArray[Any]:
     """Cells of the column that these variables read: its levels, or numbers of the sizes that they expect."""
     draws = Stream(0, "nesting", key(variables[0].column)).uniform(2 * rows).reshape(2, rows)
     if levels := next((variable.levels for variable in variables if variable.levels), ()):
-        return np.take(np.array(levels, object), (draws[0] * len(levels)).astype(np.intp))
+        return np.array([levels[int(draw * len(levels))] for draw in draws[0]], object)
     ends = np.array([_reach(variable) for variable in variables])[(draws[0] * len(variables)).astype(np.intp)]
     cells: Floats = ends[:, 0] + draws[1] * (ends[:, 1] - ends[:, 0])
     return cells

@@ -5,8 +5,7 @@ from collections.abc import Mapping, Sequence
 
 from bitlogit.data.formula import Expression
 from bitlogit.data.location import Location, choose_knots, pool_locations
-from bitlogit.data.matrix import level_key
-from bitlogit.data.model_spec import ModelSpec, Variable
+from bitlogit.data.model_spec import ModelSpec, Variable, differ_in_case_alone
 from bitlogit.data.readers.numerals import parse_number
 from bitlogit.data.readers.spelling import key, listed, quoted
 from bitlogit.data.selection import Selection
@@ -39,7 +38,7 @@ def pool_model(
             )
         else:
             listings = [summary for summary in own if not isinstance(summary, Location)]
-            levels = _pool_levels(listings, selection.as_written(item.column))
+            levels = _pool_levels(listings, key(item.column) in map(key, selection.categorical))
             variable = Variable.categorical(item.column, _with_base(item, levels))
         variables.append(variable)
     return selection.model(variables)
@@ -47,8 +46,9 @@ def pool_model(
 
 def _pool_levels(sites: Sequence[Levels], as_written: bool) -> list[str]:
     """In their declared order, if they have one. Otherwise they are sorted, by value if all are numbers."""
+    same = str if as_written or any(map(differ_in_case_alone, sites)) else key
     spellings = Counter(level for site in sites for level in site)
-    commonest = {level_key(level, as_written): level for level, _ in reversed(spellings.most_common())}
+    commonest = {same(level): level for level, _ in reversed(spellings.most_common())}
     levels = sorted(commonest.values())
     numbers = {level: number for level in levels if (number := parse_number(level, None)) is not None}
     if len(numbers) == len(levels):
@@ -57,7 +57,7 @@ def _pool_levels(sites: Sequence[Levels], as_written: bool) -> list[str]:
     ranks: dict[str, int] = {}
     in_order = True
     for site in sites:
-        declared = {commonest[level_key(text, as_written)]: n for text, n in site.items() if n is not None}
+        declared = {commonest[same(text)]: n for text, n in site.items() if n is not None}
         in_order &= list(declared) == [level for level in levels if level in declared]
         ranks |= {level: max(rank, ranks.get(level, 0)) for level, rank in declared.items()}
     return levels if in_order else sorted(levels, key=lambda level: (level not in ranks, ranks.get(level, 0)))

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from bitlogit.data.formula import Expression, Formula, parse_formula
 from bitlogit.data.labels import label_key
-from bitlogit.data.model_spec import ModelSpec, Variable
+from bitlogit.data.model_spec import ModelSpec, Variable, differ_in_case_alone
 from bitlogit.data.readers.reading import Reading
 from bitlogit.data.readers.spelling import MISSING, key, quoted
 from bitlogit.data.spec import TableSpec
@@ -86,10 +86,6 @@ class Selection(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=T
             self.formula.expressions if self.formula else tuple(Expression(name, name) for name in features)
         )
 
-    def as_written(self, column: str) -> bool:
-        """Whether levels that differ in letter case are different."""
-        return key(column) in map(key, self.categorical)
-
     def model(self, variables: Sequence[Variable]) -> ModelSpec:
         if self.formula:
             return ModelSpec(tuple(variables), self.formula.terms, self.formula.intercept)
@@ -105,7 +101,9 @@ class Selection(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=T
         chosen = replace(
             self, features=features, ignore=(), text=text, as_is=_distinct([*self.as_is, *literal])
         )
-        return replace(chosen, known_levels=known, every_row=every_row)
+        cased = (item.column for item in model.variables if differ_in_case_alone(item.levels))
+        categorical = _distinct([*self.categorical, *cased])
+        return replace(chosen, categorical=categorical, known_levels=known, every_row=every_row)
 
     def unlabelled(self) -> "Selection":
         """For rows that are only to be laid out, such as those to predict."""

@@ -13,8 +13,7 @@ from msgspec import DecodeError, Meta, Struct, msgpack
 from msgspec.structs import astuple
 
 from bitlogit.data.formula import Expression
-from bitlogit.data.matrix import level_key
-from bitlogit.data.model_spec import ModelSpec, Variable
+from bitlogit.data.model_spec import ModelSpec, Variable, differ_in_case_alone
 from bitlogit.data.readers.spelling import key
 from bitlogit.data.sample import Sample
 from bitlogit.data.selection import Selection
@@ -34,6 +33,7 @@ class Tags(Struct, array_like=True):
     hashes: bytes
     width: Annotated[int, Meta(ge=1, le=8)]
     salt: Annotated[int, Meta(ge=0, lt=SALTS)]
+    cased: bool = False  # whether the hash is of a level's spelling, rather than its key
 
 
 class Setting(Struct, array_like=True):
@@ -80,9 +80,7 @@ def model_state(selection: Selection, model: ModelSpec, surveyed: bool = False) 
     for number, variable in enumerate(model.variables):
         levels: Tags | str = "\n".join(variable.levels)
         if surveyed and variable.levels:
-            levels = _tags(
-                [level_key(level, selection.as_written(variable.column)) for level in variable.levels]
-            )
+            levels = _tags(variable.levels)
         place = number if selection.formula else names.index(key(variable.column))
         numbers = (
             0 if variable.levels else _short(variable.scale),
@@ -129,9 +127,8 @@ def _variable(expression: Expression, setting: Setting, sample: Sample) -> Varia
     if isinstance(tags := setting.levels, str):
         levels = tags.split("\n") if tags else []
     else:
-        column = sample.column(expression.column)
-        keys = {level_key(level, column.as_written): level for level in sample.levels(column)}
-        own = {_tag(own_key, tags.width, tags.salt): level for own_key, level in keys.items()}
+        levels = list(sample.levels(sample.column(expression.column)))
+        own = {_tag(level, tags.width, tags.salt, tags.cased): level for level in levels}
         starts = range(0, len(tags.hashes), tags.width)
         levels = [own.get(tags.hashes[start : start + tags.width], "") for start in starts]
     numbers: dict[str, Any] = {
@@ -151,17 +148,20 @@ def _variable(expression: Expression, setting: Setting, sample: Sample) -> Varia
 
 def _tags(levels: Sequence[str]) -> Tags:
     """The shortest that tell the levels apart."""
+    cased = differ_in_case_alone(levels)
     pairs = len(levels) ** 2 / 2  # a salt keeps them all apart with chance exp(−pairs / tags)
     widths = (width for width in count(1) if pairs / 256**width < math.log(SALTS))
     for width, salt in ((width, salt) for width in widths for salt in range(SALTS)):
         hashes: dict[bytes, str] = {}
-        if all(hashes.setdefault(_tag(level, width, salt), level) == level for level in levels):
+        if all(hashes.setdefault(_tag(level, width, salt, cased), level) == level for level in levels):
             break
-    return Tags(b"".join(_tag(level, width, salt) for level in levels), width, salt)
+    return Tags(b"".join(_tag(level, width, salt, cased) for level in levels), width, salt, cased)
 
 
-def _tag(level: str, width: int, salt: int) -> bytes:
-    return hashlib.blake2s(level.encode(), digest_size=width, salt=bytes([salt])).digest()
+def _tag(level: str, width: int, salt: int, cased: bool) -> bytes:
+    return hashlib.blake2s(
+        (level if cased else key(level)).encode(), digest_size=width, salt=bytes([salt])
+    ).digest()
 
 
 def _trimmed(value: object) -> object:

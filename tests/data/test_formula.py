@@ -180,6 +180,14 @@ def test_a_large_offset_costs_no_power_or_interaction(terms, scheme):
     assert distance < len(expected.params) * (0.01 if scheme == "pooled" else 0.5) ** 2
 
 
+def test_a_moved_origin_predicts_rightly_beside_a_redundant_column():
+    far = POOLED.assign(year=POOLED.age // 3 + 2000, twin=POOLED.sex)
+    expected = smf.logit("y ~ sex * year", far).fit(disp=0).predict()
+    np.testing.assert_allclose(
+        predict(fit(far, formula="y ~ twin + sex * year"), shard_of(far)), expected, atol=1e-3
+    )
+
+
 def test_an_origin_moves_only_if_the_lower_terms_are_there():
     far = POOLED.assign(year=POOLED.age // 3 + 2000)
     for terms in ("I(year**2) + dose", "year + dose + year:sex"):

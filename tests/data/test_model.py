@@ -42,6 +42,23 @@ def test_a_declared_order_of_levels_reaches_the_result(sites, levels):
     assert_pooled_fit(result, *(declared(site.astype({"ward": str}), levels) for site in sites))
 
 
+@pytest.mark.parametrize("names", [("East", "North", "West"), ("aa", "Aa", "AA")])
+def test_declared_levels_keep_their_letter_case(names):
+    plain = [
+        site.assign(ward=site.ward.map(dict(zip(["east", "north", "west"], names, strict=True))))
+        for site in (A, B)
+    ]
+    sites = [declared(site, names) for site in plain]
+    result = fit(*sites)
+    assert_pooled_fit(result, *sites)
+    np.testing.assert_array_equal(predict(result, shard_of(plain[0])), predict(result, shard_of(sites[0])))
+
+
+def test_a_declared_level_is_the_same_as_another_sites_spelling_of_it():
+    sites = declared(A.assign(ward=A.ward.str.title()), ["West", "East", "North"]), B
+    assert by_name(fit(*sites)) == by_name(fit(sites[0], B.assign(ward=B.ward.str.title())))
+
+
 def test_durations_are_fitted_in_one_stated_unit():
     sites = [
         site.assign(age=pd.to_timedelta(site.age, unit="D").astype(f"timedelta64[{unit}]"))
