@@ -109,15 +109,9 @@ def _entry(shares: Sequence[_Share], everywhere: Sequence[_Share] = ()) -> dict[
     """A column over some of the sites that have it, with the name and the levels that it has at them all."""
     everywhere = everywhere or shares
     kind = next((share.kind for share in (*shares, *everywhere) if not share.is_empty), "number")
-    levels = [
-        level for share in everywhere if isinstance(share.column, Levels) for level in share.column.levels
-    ]
-    if not any(
-        isinstance(share.column, Levels) and list(share.column.levels) != sorted(share.column.levels)
-        for share in everywhere
-    ):
-        levels.sort()  # no site declares an order
-    spellings = _spellings(levels, everywhere)
+    spellings = _spellings(
+        [list(share.column.levels) for share in everywhere if isinstance(share.column, Levels)]
+    )
     entry: dict[str, Any] = {"name": everywhere[0].column.name, "kind": kind}
     for group in GROUPS:
         if kind == "text":
@@ -127,10 +121,12 @@ def _entry(shares: Sequence[_Share], everywhere: Sequence[_Share] = ()) -> dict[
     return entry
 
 
-def _spellings(levels: Sequence[str], shares: Sequence[_Share]) -> dict[str, list[str]]:
+def _spellings(sites: Sequence[list[str]]) -> dict[str, list[str]]:
     """Each level's spellings, under its first. Case tells levels apart only if it does at some site."""
-    own = [share.column.levels for share in shares if isinstance(share.column, Levels)]
-    same = key if all(len(set(map(key, names))) == len(names) for names in own) else str
+    levels = [level for own in sites for level in own]
+    if all(own == sorted(own) for own in sites):  # no site declares an order
+        levels.sort()
+    same = key if all(len(set(map(key, own))) == len(own) for own in sites) else str
     found: dict[str, list[str]] = {}
     for level in dict.fromkeys(levels):
         found.setdefault(same(level), []).append(level)
@@ -165,22 +161,16 @@ def _number_figures(share: _Share, group: str) -> Figures:
 
 
 def _add(parts: Sequence[Figures]) -> Figures:
-    exact, given = (
-        _sum_figures(parts, add, all_known) for add, all_known in ((_total, True), (_given, False))
-    )
+    exact, given = _sum_figures(parts, all_known=True), _sum_figures(parts, all_known=False)
     return exact if exact == given else exact | {"given": given}
 
 
-def _sum_figures(parts: Sequence[Figures], add: Any, all_known: bool) -> Figures:
-    total = {
-        field: add(part[field] for part in parts)
-        for field in ("rows", "missing", "other")
-        if field in parts[0]
-    }
+def _sum_figures(parts: Sequence[Figures], all_known: bool) -> Figures:
+    add, counts = _total if all_known else _given, ("rows", "missing", "other")
+    total: Figures = {field: add(part[field] for part in parts) for field in counts if field in parts[0]}
     if "levels" in parts[0]:
-        return total | {
-            "levels": {name: add(part["levels"][name] for part in parts) for name in parts[0]["levels"]}
-        }
+        levels = {name: add(part["levels"][name] for part in parts) for name in parts[0]["levels"]}
+        return total | {"levels": levels}
     moments = [own for part in parts for own in part["moments"] if own.weight]
     known = [(own.weight, own.mean, own.deviation or 0) for own in moments if own.mean is not None]
     if not known or (all_known and len(known) < len(moments)):

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import pairwise
 
 import numpy as np
 import xxhash
@@ -46,15 +45,13 @@ class Differencing:
         if self.floor == 1 or not rows.any():
             return
         if any(earlier is not None for earlier, _ in self._near(rows, columns)):
-            raise self._too_near()
+            raise self._too_near("Pass another `seed`.")
         self.disclosed.add_row_set(RowSet.of(self.version, columns, rows))
 
     def require_spaced(self, order: str, cuts: set[int]) -> None:
         """In one order of the rows, adding and subtracting sums gives the stretch between any two cuts."""
-        if any(
-            stop - start < self.floor for start, stop in pairwise(sorted(cuts | self.disclosed.cuts[order]))
-        ):
-            raise self._too_near()
+        if np.diff(sorted(cuts | self.disclosed.cuts[order])).min(initial=self.floor) < self.floor:
+            raise self._too_near("Ask for spans that are further apart, or leave out `bits`.")
 
     def _near(self, rows: Mask, columns: frozenset[str]) -> Iterator[tuple[Mask | None, int]]:
         """The rows of each sum that is too near, and how many more to keep back to be clear of it.
@@ -67,11 +64,9 @@ class Differencing:
                 continue
             if earlier.version != self.version:
                 yield None, count - earlier.count + self.floor
-            elif (
-                0
-                < (differing := int(np.count_nonzero(rows ^ (mask := earlier.mask(len(rows))))))
-                < self.floor
-            ):
+                continue
+            mask = earlier.mask(len(rows))
+            if 0 < (differing := int(np.count_nonzero(rows ^ mask))) < self.floor:
                 yield mask, self.floor - differing
 
     def _apart(self, kept: Mask, earlier: Mask | None, count: int, label: Readable) -> Mask:
@@ -90,10 +85,10 @@ class Differencing:
         kept[generator.choice(places, min(count, len(places)), replace=False)] = False
         return kept
 
-    def _too_near(self) -> InputError:
+    def _too_near(self, remedy: str) -> InputError:
         return InputError(
             f"The site won't give two sums whose rows differ by fewer than {self.floor}, its `min_cell`. "
-            "Ask for rows that differ by more, as with another `seed`."
+            f"{remedy}"
         )
 
 

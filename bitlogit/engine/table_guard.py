@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import pairwise, starmap
 
 import numpy as np
 import xxhash
@@ -36,11 +36,8 @@ class TableGuard:
         self._shard, self._policy, self._terms = shard, policy, terms
         self._floor = max(policy.min_cell, 1)
         self._rule = Differencing(self._floor, disclosed, version)
-        self._cleared: dict[
-            tuple[str, range], Integers
-        ] = {}  # the spans that have passed, with their hidden rows
+        self._hidden: dict[tuple[str, range], Integers] = {}  # by order and span, once that has passed
         self.remarks: list[str] = []  # for the site's owner alone
-        self._order: tuple[Rows, str] | None = None
 
     def survey(self, request: Request, query: Query | None) -> bytes:
         assert isinstance(query, TableQuery)
@@ -73,20 +70,15 @@ class TableGuard:
 
     def open(self, request: Request, site: int) -> tuple[TableRows, str]:
         """The rows, and a name that is the same only for the same rows in the same order."""
-        state, matrix = request.state, self._matrix(request.state)
+        matrix = self._matrix(request.state)
         if request.budget.epsilon and not matrix.sample.selection.every_row:
             raise ProtocolError(
-                "Private messages need a public `schema` or `reference`, so that every row speaks."
+                "Private messages need a `schema` or a `reference`, so that every row speaks."
             )
         rows = self._shard.rows(matrix, request.seed, site)
         assert isinstance(rows, TableRows)
-        if self._order is None or self._order[0] is not rows:
-            public = (self._rule.version, request.seed, site, selection_bytes(state), model_bytes(state))
-            self._order = (
-                rows,
-                xxhash.xxh3_128_hexdigest(repr(public).encode() + np.packbits(matrix.kept).tobytes()),
-            )
-        return rows, self._order[1]
+        model = xxhash.xxh3_128_hexdigest(selection_bytes(request.state) + model_bytes(request.state))
+        return rows, f"{self._shuffle(matrix, request.seed, site)} {model}"
 
     def rows_to_sum(self, request: Request, site: int, inner_cuts: Iterable[int]) -> Rows:
         """Refuse the sum, or record it. Part of a site's rows may come with a few of them blanked."""
@@ -94,32 +86,28 @@ class TableGuard:
         (rows, order), span = self.open(request, site), request.spans[site]
         if self._floor == 1:
             return rows
-        matrix = self._matrix(request.state)
+        matrix, whole = self._matrix(request.state), range(len(rows))
+        shuffle = self._shuffle(matrix, request.seed, site)
         cuts = sorted({span.start, span.stop, *(cut for cut in inner_cuts if cut in span)})
-        self._rule.require_spaced(order, {0, len(rows), *cuts})
-        if (order, range(len(rows))) not in self._cleared:
+        self._rule.require_spaced(shuffle, {0, len(rows), *cuts})
+        if (order, whole) not in self._hidden:
             self.require_enough(matrix, rows)
             self._rule.record(matrix.kept, _columns(matrix.sample))
-            self._cleared[order, range(len(rows))] = np.empty(0, np.intp)
-        parts = [
-            part
-            for part in {span, *(range(*ends) for ends in pairwise(cuts))}
-            if (order, part) not in self._cleared
-        ]
-        origins = rows.origins(span) if parts else np.empty(0, np.intp)
+            self._hidden[order, whole] = np.empty(0, np.intp)
         # Rows that send messages are exposed by those, and the scheme needs their sums as they are.
         may_blank = len(cuts) == 2 and not (request.scheme and load_scheme(request.scheme).least_bits)
-        for part in sorted(parts, key=lambda part: (part.start, part.stop)):
+        parts = [
+            part for part in (span, *starmap(range, pairwise(cuts))) if (order, part) not in self._hidden
+        ]
+        origins = rows.origins(span) if parts else np.empty(0, np.intp)
+        for part in dict.fromkeys(parts):
             asked = np.zeros(matrix.table_rows, bool)
             asked[origins[part.start - span.start : part.stop - span.start]] = True
-            summed = self._screen_part(asked, matrix) if may_blank else asked
-            hidden: Integers = np.flatnonzero(asked & ~summed)
-            if may_blank:
-                self._require_width(_Blanked(rows, hidden, matrix.table_rows), part, matrix)
+            summed = self._screen_part(asked, matrix, rows, part) if may_blank else asked
             self._rule.record(summed, _columns(matrix.sample))
-            self._cleared[order, part] = hidden
-        self._rule.disclosed.add_cuts(order, set(cuts))
-        hidden = self._cleared[order, span]
+            self._hidden[order, part] = np.flatnonzero(asked & ~summed)
+        self._rule.disclosed.add_cuts(shuffle, set(cuts))
+        hidden = self._hidden[order, span]
         return _Blanked(rows, hidden, matrix.table_rows) if len(hidden) else rows
 
     def require_enough(self, matrix: Matrix, rows: Rows) -> None:
@@ -147,29 +135,32 @@ class TableGuard:
         if not self._terms.sums or parse_selection(state).every_row:
             raise ProtocolError("The coordinator asked for a summary, where only row messages may leave.")
 
-    def _screen_part(self, asked: Mask, matrix: Matrix) -> Mask:
-        sample = matrix.sample
-        assert sample.label is not None
-        cells = [*sample.cells, (sample.label,)]
-        return self._rule.screen(asked, cells, sample.label, _columns(sample), within=matrix.kept)
+    def _shuffle(self, matrix: Matrix, seed: int, site: int) -> str:
+        """Two models of the same rows may shuffle them alike."""
+        rows = xxhash.xxh3_128_hexdigest(np.packbits(matrix.kept).tobytes())
+        return f"{self._rule.version} {rows} {seed} {site}"
+
+    def _screen_part(self, asked: Mask, matrix: Matrix, rows: TableRows, span: range) -> Mask:
+        sample, label = matrix.sample, matrix.sample.label
+        assert label is not None
+        summed = self._rule.screen(asked, [*sample.cells, (label,)], label, _columns(sample), matrix.kept)
+        self._policy.require_rows(int(np.count_nonzero(summed)))
+        self._require_width(_Blanked(rows, np.flatnonzero(asked & ~summed), len(asked)), span, matrix)
+        return summed
 
     def _require_classes(self, classes: tuple[int, int]) -> None:
-        if 0 < (fewest := min(filter(None, classes), default=0)) < self._floor:
-            rest = (
-                "rows of one class, which its sums would give away. "
+        if any(0 < rows < self._floor for rows in classes):
+            raise InputError(
+                f"The site has fewer than {self._floor} rows of one class, which its sums would give away. "
                 "Its owner can pass a lower floor, such as `min_cell=1`, or you can leave the site out."
             )
-            error = InputError(f"The site has fewer than {self._floor} {rest}")
-            raise error.with_private(f"The site has {fewest}, and so fewer than {self._floor}, {rest}")
 
     def _require_width(self, rows: Rows, span: range, matrix: Matrix) -> None:
         if self._floor == 1 or len(span) >= ROWS_PER_COLUMN * matrix.model.dim:
             return
         parts = [chunk.matrix.dense(np.float64) for chunk in rows.scan(span)]
-        count, varying = (
-            sum(map(len, parts)),
-            np.count_nonzero(np.ptp(np.concatenate(parts), axis=0)) if parts else 0,
-        )
+        count = sum(map(len, parts))
+        varying = np.count_nonzero(np.ptp(np.concatenate(parts), axis=0)) if parts else 0
         if count < ROWS_PER_COLUMN * varying:
             raise InputError(
                 f"The site's sums would cover {count:,} rows, which is under {ROWS_PER_COLUMN} for each of "

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from msgspec.structs import asdict, replace
 
+from bitlogit.arrays import Floats
 from bitlogit.data.model import model_columns, site_keys
 from bitlogit.data.saved import model_json, saved_model
 from bitlogit.data.spec import TableSpec
@@ -95,7 +96,7 @@ def validate(job: Job, transport: Transport) -> Result:
     return site_result(job, transport, heading | overall, per_site, warnings)
 
 
-def _score(task: Task, theta: Any) -> tuple[dict[str, Any], dict[int, dict[str, Any]]]:
+def _score(task: Task, theta: Floats) -> tuple[dict[str, Any], dict[int, dict[str, Any]]]:
     found = dict(task.ask(PerformanceQuery(theta)))
 
     def ask(query: ValidationQuery[Answer]) -> list[Answer]:

@@ -13,8 +13,9 @@ import numpy as np
 from bitlogit.arrays import Floats, sigmoid
 
 MOST_GROUPS = 100
-"""For each class at a site."""
+"""For each class at a site. More would say more of its rows, and hardly improve the AUC."""
 POINTS_PER_GROUP = 4
+"""Spreading a group over a few points halves the AUC's error at small sites."""
 QUANTILES = 256
 """That stand for a class's pooled distribution when it is sent to the sites."""
 ROC_POINTS = 100

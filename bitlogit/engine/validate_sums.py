@@ -21,6 +21,7 @@ TIE_DIGITS = 10
 LARGEST_ERROR = 1e3
 """A standard error beyond this belongs to a line that doesn't exist: the logits are constant, or separate."""
 LARGEST_SUM = 1e300
+"""A bound that NaN and infinity fail."""
 
 Answer = TypeVar("Answer")
 Finite = Annotated[float, Meta(ge=-LARGEST_SUM, le=LARGEST_SUM)]

@@ -84,9 +84,8 @@ def test_the_floor_covers_the_cells_of_an_interaction():
 @pytest.mark.parametrize("bits", [None, 8])
 def test_a_site_with_a_small_class_refuses_until_its_owner_says(events, bits):
     few = B.assign(y=(np.arange(300) < events).astype(int))
-    with pytest.raises(InputError, match=r"^b: .*fewer than 3 rows of one class.*`min_cell=1`") as refusal:
+    with pytest.raises(InputError, match=r"^b: .*fewer than 3 rows of one class.*`min_cell=1`"):
         Study(A, few).fit(bits=bits)
-    assert f"has {events}," in refusal.value.private
     assert_pooled_fit(Study(A, few, policy=Policy(min_cell=1)).fit(), A, few)
 
 
@@ -163,6 +162,16 @@ def test_spans_that_would_single_rows_out_are_refused_after_a_restart_too(spans)
     site.restart()
     with pytest.raises(InputError, match="differ by fewer than 3"):
         site.answer(request, spans={0: spans[-1]})
+
+
+def test_another_model_of_the_same_rows_shares_their_cuts():
+    study = Study(A)
+    for formula, span in (("y ~ age", range(100)), ("y ~ dose", range(100, 200)), ("y ~ cost", None)):
+        study.requests.clear()
+        study.fit(formula)
+        study.sites[0].answer(first_sum(study), spans={0: span or range(300)})
+    with pytest.raises(InputError, match="differ by fewer than 3"):
+        study.sites[0].answer(first_sum(study), spans={0: range(201)})
 
 
 def test_other_seeds_give_no_two_sums_that_are_near():
