@@ -103,7 +103,7 @@ def _times(array: Any) -> Cells:
         unit = "days since midnight"
     else:
         unit = "days since 1970-01-01" + " UTC" * bool(getattr(kind, "tz", None))
-    return Cells(_fill(whole + rest / a_day, array, np.nan), unit=unit)
+    return Cells(_fill(whole + rest / a_day, array, np.nan), unit=unit, ticks=a_day)
 
 
 def _texts(array: Any) -> list[str]:

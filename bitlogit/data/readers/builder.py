@@ -42,7 +42,7 @@ class ColumnBuilder:
         self._spellings: dict[str, _Spelling] = {}
         self._parts: list[Part] = []
         self._rows = self._numbers = self._first_number = 0
-        self._largest, self._unit = 0.0, ""
+        self._largest, self._unit, self._ticks = 0.0, "", 1
         self._levels_only, self._declared = role.text or role.label, False
         self._code_type: type[np.signedinteger[Any]] = np.int32 if role.is_id else np.int16
         self._most_levels = np.iinfo(self._code_type).max - 1 if role.is_id or role.lenient else MAX_LEVELS
@@ -55,7 +55,8 @@ class ColumnBuilder:
         if cells.unreadable:
             self.fault = partial(self._refusal, None, f"holds {cells.unreadable}. Pass {self._ignore}.")
             return
-        self._unit = cells.unit or self._unit
+        if cells.unit:
+            self._unit, self._ticks = cells.unit, cells.ticks
         self._levels_only |= cells.categories and not self._role.lenient
         self._declared |= cells.ordered
         numbers, present, codes = self._interpret(cells)
@@ -84,7 +85,9 @@ class ColumnBuilder:
                 return doubt
             parts = self._parts_of(np.float32(np.nan))
             missing = self._rows - self._numbers
-            return Column(self.name, parts, missing, unit=self._unit, largest=self._largest)
+            return Column(
+                self.name, parts, missing, unit=self._unit, ticks=self._ticks, largest=self._largest
+            )
         merge = np.full(len(self._spellings) + 1, -1, self._code_type)
         for level, texts in enumerate(groups):
             merge[[self._spellings[text].code for text in texts]] = level

@@ -27,6 +27,7 @@ class Cells:
     texts: Sequence[str] = ()
     which: Integers | None = None  # each cell's place among the texts, or −1
     unit: str = ""
+    ticks: int = 1  # stored in one unit
     categories: bool = False  # whether the column's type says that it holds levels
     ordered: bool = False  # and that `texts` are in their declared order
     norm: float | None = None  # of the numbers, if the source has worked it out

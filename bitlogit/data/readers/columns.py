@@ -27,6 +27,7 @@ class Column:
     declared: bool = False  # whether the levels are in an order that the column's type declares
     as_written: bool = False  # whether levels that differ in letter case are different
     unit: str = ""
+    ticks: int = 1  # that the table stores in one unit
     largest: float = 0.0  # no number is larger in size, and one is within a factor of √rows
     merge: Integers | None = None  # from the codes of spellings, which the parts hold, to those of levels
     not_a_number: Callable[[], InputError] = lambda: InputError("A column of text is used as numbers.")
