@@ -1,6 +1,7 @@
 """A whole run in one process: the same two halves as on the network, with no sockets between them."""
 
 import os
+import warnings
 from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
@@ -51,6 +52,9 @@ class LocalTransport:
                     request.check(frame)
                     self.ledger.count(self._rounds, request, frame)
                     yield frame
+        for site in answers:
+            for remark in self._responders[site].take_remarks():
+                warnings.warn(f"{self.names[site]}: {remark}", stacklevel=2)
 
     def _frames(self, request: Request, site: int) -> Iterator[Frame]:
         try:

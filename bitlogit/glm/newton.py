@@ -12,7 +12,7 @@ from functools import cached_property
 import numpy as np
 
 from bitlogit.arrays import Floats
-from bitlogit.glm.roots import add_roots, invert, root_of
+from bitlogit.glm.roots import add_roots, column_norms, invert, root_of
 
 RADIUS = 5.0
 """A move of this many logits takes a probability from a half to under 1%."""
@@ -30,6 +30,7 @@ class Evaluation:
     root: Floats  # (dim, dim) upper triangular, with rootᵀ·root the Hessian
     frozen: tuple[int, ...] = ()  # columns that no step may move
     loss_error: float = 0.0  # what the loss may be out by, beyond float64's rounding
+    known_inverse: Floats | None = None  # given with a root that isn't triangular
 
     @classmethod
     def of(cls, loss: float | None, gradient: Floats, hessian: Floats) -> "Evaluation":
@@ -38,6 +39,8 @@ class Evaluation:
     @cached_property
     def inverse(self) -> Floats | None:
         """S, with S·Sᵀ the inverse of the Hessian; or None if it has none."""
+        if self.known_inverse is not None:
+            return self.known_inverse
         try:
             return invert(self.root, self.frozen)
         except np.linalg.LinAlgError:
@@ -53,16 +56,20 @@ class Evaluation:
         pull = precisions * (theta - means)
         loss = None if self.loss is None else self.loss + float(pull @ (theta - means)) / 2
         root = add_roots(self.root, np.diag(np.sqrt(precisions)))
-        return replace(self, loss=loss, gradient=self.gradient + pull, root=root)
+        return replace(self, loss=loss, gradient=self.gradient + pull, root=root, known_inverse=None)
 
-    def learned_root(self, step: Floats, gradient: Floats) -> Floats:
-        """The root after the BFGS update, for the `gradient` that was found at the end of `step`."""
-        change, pushed = gradient - self.gradient, self.root @ step
-        seen, expected = float(change @ step), float(pushed @ pushed)
-        if not 1e-3 * expected < seen < 1e3 * expected:  # rounding noise, or too far for a quadratic
-            return self.root
-        unit = pushed / math.sqrt(expected)
-        return add_roots(self.root + np.outer(unit, change / math.sqrt(seen) - unit @ self.root))
+    def moved(self, move: Floats, loss: float, gradient: Floats) -> "Evaluation":
+        """At the end of a move where no Hessian was found: this one stands in, after the BFGS update.
+
+        The update is of rank one in both the root and its inverse, which are then no longer triangular.
+        """
+        root, inverse, change, pushed = self.root, self.inverse, gradient - self.gradient, self.root @ move
+        seen, expected = float(change @ move), float(pushed @ pushed)
+        if inverse is not None and 1e-3 * expected < seen < 1e3 * expected:  # else noise, or no quadratic
+            surprise = change / math.sqrt(seen) - pushed @ root / math.sqrt(expected)
+            root = root + np.outer(pushed / math.sqrt(expected), surprise)
+            inverse = inverse - np.outer(move / math.sqrt(seen), surprise @ inverse)
+        return replace(self, loss=loss, gradient=gradient, root=root, known_inverse=inverse)
 
 
 @dataclass(frozen=True, eq=False)
@@ -116,7 +123,10 @@ class TrustRegion:
 
     def _damped_inverse(self, here: Evaluation, damping: float) -> Floats:
         metric = np.eye(len(here.root)) if self.metric is None else self.metric
-        return invert(add_roots(here.root, math.sqrt(damping) * metric), here.frozen)
+        root = root_of(here.root.T @ here.root + damping * (metric.T @ metric))
+        if not np.all(np.diag(root) > 1e-4 * column_norms(root)):  # only then is the slower way needed
+            root = add_roots(here.root, math.sqrt(damping) * metric)
+        return invert(root, here.frozen)
 
 
 @dataclass(frozen=True, eq=False)

@@ -16,6 +16,7 @@ from bitlogit.arrays import Floats
 from bitlogit.errors import ProtocolError
 from bitlogit.glm.matrix import ModelMatrix
 from bitlogit.glm.roots import add_roots, column_norms, invert, root_of
+from bitlogit.protocol import cut
 from bitlogit.quantisers.entropy import MAX_WIDTH, Reader, encode, encode_positive
 from bitlogit.randomness import Stream
 
@@ -29,6 +30,8 @@ LEAST_RIDGE = 1e-28
 WEAK_INFLATION = 1e8
 """Up to this variance inflation factor, a float64 sum of squares gives a pivot to six digits or so."""
 MOST_PASSES = 3
+PANEL = 32
+"""Rows of a factor to which earlier errors are fed in one matrix product."""
 MOST_BYTES = 2**20
 """Leaves 64 KiB of a frame for what a scheme adds."""
 
@@ -137,11 +140,15 @@ def _step(size: int, precision: float) -> float:
 def _round_factor(factor: Floats, pivots: Floats, step: float, dither: Floats) -> Floats:
     """Whole numbers such that (levels − dither)·step·pivots, with `pivots` on the diagonal, is L·(I + F)."""
     levels, errors = np.zeros_like(factor), np.diag(pivots / np.diag(factor) - 1)
-    for row in range(1, len(factor)):
-        entries, unit = factor[row, :row], step * pivots[row]
-        target = (entries + entries @ errors[:row, :row]) / unit + dither[row, :row]
-        levels[row, :row] = np.rint(target)
-        errors[row, :row] = (levels[row, :row] - target) * (unit / factor[row, row])
+    for panel in cut(range(len(factor)), PANEL):
+        rows, start = slice(panel.start, panel.stop), panel.start
+        fed = factor[rows].copy()
+        fed[:, :start] += factor[rows, :start] @ errors[:start, :start]
+        for row in panel:
+            entries = fed[row - start, :row] + factor[row, start:row] @ errors[start:row, :row]
+            target = entries / (step * pivots[row]) + dither[row, :row]
+            levels[row, :row] = rounded = np.rint(target)
+            errors[row, :row] = (rounded - target) * (step * pivots[row] / factor[row, row])
     return levels
 
 

@@ -87,8 +87,9 @@ def test_the_region_holds_a_flat_direction_and_needs_no_loss():
 
 def test_the_bfgs_update_meets_the_secant_condition():
     here, step = Evaluation.of(0, np.zeros(2), np.array([[2.0, 1], [1, 2]])), np.array([1.0, -2])
-    root = here.learned_root(step, np.array([1.0, -4]))
-    assert root.T @ root @ step == pytest.approx([1, -4])
+    there = here.moved(step, 0, np.array([1.0, -4]))
+    assert there.root.T @ there.root @ step == pytest.approx([1, -4])
+    assert there.root @ there.inverse @ there.inverse.T @ there.root.T == pytest.approx(np.eye(2))
 
 
 def test_a_root_keeps_what_the_hessian_would_lose():

@@ -84,10 +84,10 @@ def _start(objective: Objective, look: FirstLook, scale: Scale, totals: Totals, 
         theta[0], variance = constant, 1 / (2 + 2 * math.cosh(totals.logit))
 
     def cold(objective: Objective) -> Start:
-        root = add_roots(
-            2 * look.root * math.sqrt(variance * objective.rows), np.diag(np.sqrt(objective.penalty))
-        )
-        return Start(theta, root, error=0.05 * math.sqrt(objective.rows), rate=0.1)
+        root = 2 * look.root * math.sqrt(variance * objective.rows)
+        if objective.penalty.any():
+            root = add_roots(root, np.diag(np.sqrt(objective.penalty)))
+        return Start(theta, root, error=0.05 * math.sqrt(objective.rows), rate=0.1, is_rough=True)
 
     spans = prefix_spans(task)
     share = sum(map(len, spans.values())) / objective.rows
@@ -103,7 +103,9 @@ def _start(objective: Objective, look: FirstLook, scale: Scale, totals: Totals, 
     theta = search.here.theta + search.region.step(here).move
     query = Derivatives(theta, WARM_PRECISION, ridge_for(here, WARM_PRECISION), gradient_exponents(here))
     root = prefix.at(query, here).evaluation.root
-    return Start(theta, root / math.sqrt(share), error=math.sqrt(task.dim / share) / 100, rate=0.02)
+    return Start(
+        theta, root / math.sqrt(share), error=math.sqrt(task.dim / share) / 100, rate=0.02, is_rough=False
+    )
 
 
 def _conclude(search: Search, totals: Totals) -> Fit:

@@ -57,6 +57,11 @@ class Objective:
     def rows(self) -> int:
         return sum(map(len, self.spans.values()))
 
+    @property
+    def loss_error(self) -> float:
+        """Of a total of rounded losses."""
+        return len(self.spans) * LOSS_STEP / 2
+
     def ask(self, query: SumQuery[Answer]) -> dict[int, Answer]:
         answers = dict(self.task.ask(query, self.spans))
         if answers.keys() != self.spans.keys():
@@ -68,16 +73,19 @@ class Objective:
         parts, theta = self.ask(query), query.theta.astype(np.float64)
         loss = sum(part.loss for part in parts.values()) + float(self.penalty @ theta**2) / 2
         gradient = sum((part.gradient for part in parts.values()), self.penalty * theta)
+        is_exact = query.steps is None
+        null: dict[int, Floats] = {}
         if roots := [part.root for part in parts.values() if part.root is not None]:
-            root = pool_roots(
-                roots + [np.diag(np.sqrt(self.penalty))] * bool(self.penalty.any()), query.ridge
+            if self.penalty.any():
+                roots.append(np.diag(np.sqrt(self.penalty)))
+            root = pool_roots(roots, query.ridge)
+            if is_exact and not self.penalty.any():
+                null = self._null(root)
+            evaluation = Evaluation(
+                loss, gradient, root, (*self.redundant, *null), 0 if is_exact else self.loss_error
             )
         else:
-            root = before.root if move is None else before.learned_root(move, gradient)
-        is_exact = query.steps is None
-        null = self._null(root) if is_exact and not self.penalty.any() else {}
-        loss_error = 0 if is_exact else len(parts) * LOSS_STEP / 2
-        evaluation = Evaluation(loss, gradient, root, (*self.redundant, *null), loss_error)
+            evaluation = before.moved(0 * theta if move is None else move, loss, gradient)
         return Point(query, parts, evaluation, evaluation, null)
 
     def _null(self, root: Floats) -> dict[int, Floats]:

@@ -26,6 +26,8 @@ MOST_NOISE = 0.02
 """The `logit_noise` that the last gradient may have. It moves a coefficient by a small part of that."""
 SLOW, PATIENCE = 0.4, 3
 """A step that leaves over this share of the decrement calls for a new Hessian, if the last is so old."""
+BLUR = 0.03
+"""A rough Hessian blurs a long step by many standard errors. So much damping keeps that off rare levels."""
 HOPED_RATE = 0.3
 """The next step is planned to leave no more than this share, however the last one went."""
 LEVEL = 0.01
@@ -54,13 +56,15 @@ class Start:
     root: Floats  # of the Hessian
     error: float  # the decrement after the first step
     rate: float  # the share of the decrement that a step will leave
+    is_rough: bool  # whether that Hessian is
 
 
 class Search:
     def __init__(self, objective: Objective, start: Start, scale: Scale) -> None:
         self.objective, self.scale, self.region = objective, scale, TrustRegion(scale.metric)
         self.optimum: Floats | None = None
-        guess = Evaluation(None, 0 * start.theta, start.root, objective.redundant)
+        self._blur = BLUR * start.is_rough
+        guess = Evaluation(None, 0 * start.theta, start.root, objective.redundant, objective.loss_error)
         self.is_careful = objective.needs_care or ridge_for(guess, FINE) < DOUBLE_RIDGE
         self.rounds, self._rate, self._exponents = 1, start.rate, gradient_exponents(guess)
         self._age, self._wait = 0, 0  # steps since a Hessian was sent, and until a leap is worth trying
@@ -70,7 +74,8 @@ class Search:
     def advance(self, to_finish: bool = True) -> None:
         """Spend a round or a few. Without `to_finish`, nothing is spent on standard errors."""
         here = self.here.evaluation
-        step, is_stuck = self.region.step(here), self.rounds >= THRIFTY_ROUNDS
+        blur = self._blur * here.decrement if here.decrement > 3 and not self.is_careful else 0
+        step, is_stuck = self.region.step(here, blur**2), self.rounds >= THRIFTY_ROUNDS
         if not self.is_careful and (is_stuck or ridge_for(here, FINE) < DOUBLE_RIDGE):
             self._turn_careful()
         elif (

@@ -13,7 +13,7 @@ import numpy as np
 from bitlogit.arrays import Floats
 from bitlogit.glm.logistic import evaluate
 from bitlogit.glm.newton import Evaluation, minimise
-from bitlogit.glm.roots import add_roots, column_norms, invert
+from bitlogit.glm.roots import column_norms, invert, root_of
 from bitlogit.protocol import Block, Kind
 from bitlogit.quantisers.entropy import Reader, encode, encode_positive
 from bitlogit.randomness import Stream
@@ -75,7 +75,7 @@ def site_fits(objective: Objective, point: Point) -> tuple[dict[int, SiteFit], l
     for site in stepped:
         sums = point.parts[site]
         assert sums.root is not None
-        inverse = invert(add_roots(sums.root, np.diag(np.sqrt(penalty + PULL))))
+        inverse = invert(root_of(sums.root.T @ sums.root + np.diag(penalty + PULL)))
         errors = column_norms(inverse.T)
         move = -inverse @ ((sums.gradient + penalty * point.theta) @ inverse)
         fits[site] = point.theta + move, np.where(errors < LARGEST_ERROR, errors, np.nan)
