@@ -6,6 +6,7 @@ close, so little of a difference can be put down to the Hessian, however far the
 """
 
 from collections.abc import Iterator
+from itertools import product
 
 import numpy as np
 
@@ -13,15 +14,17 @@ from bitlogit.arrays import Floats
 from bitlogit.glm.inference import chi2_tail
 from bitlogit.schemes.score.objective import Objective
 
-LEVEL = 1e-3
-"""For each of some hundred contrasts. Each variance is counted twice, so false alarms are far rarer."""
-HESSIAN_CHANGE = 0.5
+LEVEL = 1e-5
+"""For each of some hundred contrasts, which overlap, and whose variances are overstated."""
+USUAL_SHARE = 0.25
+"""Of a usual row's covariance, added to each. That of a few rounds alone misses the rare levels."""
+HESSIAN_CHANGE = 0.25
 """The share by which the Hessian may differ from the last, a logit or more away from the answer."""
 
 
 def with_arrival(objective: Objective, theta: Floats, failure: str | None) -> str | None:
     """A fleet's failure, given any other. An order that isn't random brings on most kinds."""
-    if all(chi2_tail(statistic, len(theta)) > LEVEL for statistic in _contrasts(objective, theta)):
+    if chi2_tail(max(_contrasts(objective, theta), default=0), len(theta)) > LEVEL:
         return failure and f"{failure} Devices that don't come in random order can also cause this."
     return (
         "The messages that came early are unlike those that came late, so the estimate can't be trusted. "
@@ -32,29 +35,37 @@ def with_arrival(objective: Objective, theta: Floats, failure: str | None) -> st
 
 
 def _contrasts(objective: Objective, theta: Floats) -> Iterator[float]:
-    """Chi-squares, for each round and for 1, 2, 4 and more rounds on either side of its start."""
-    heard, hessian = objective.rows > 0, objective.hessian
-    rounds = [round_ for round_ in objective.channel.rounds if round_.rows]
-    weights, rows, count = objective.weights[heard], objective.rows[heard], len(rounds)
+    """Chi-squares, for the start of each round, with 1, 2, 4 and more rounds on either side of it."""
+    rounds, hessian = [round_ for round_ in objective.channel.rounds if round_.rows], objective.hessian
+    if len(rounds) < 2:
+        return
+    rows, inverse = np.array([round_.rows for round_ in rounds]), np.linalg.pinv(hessian)
     scores, thetas, covariances = (
         np.array([objective.part(getattr(round_, name)) for round_ in rounds])
         for name in ("score", "theta", "covariance")
     )
-    inverse = np.linalg.pinv(hessian)
-    # A few rounds' own covariance misses what is rare, and that of all misses how poor their θ was.
-    usual = np.tensordot(weights, covariances, 1) / max(weights @ rows, 1e-300)
-    for start in range(1, count):
-        distance = (theta - thetas[start]) @ hessian @ (theta - thetas[start]) / objective.label_variance
-        for power in range((max(start, count - start) - 1).bit_length() + 1):
-            before, after = slice(max(start - 2**power, 0), start), slice(start, start + 2**power)
-            shares, covariance = np.zeros(count), np.zeros_like(hessian)
-            for sign, side in ((-1, before), (1, after)):
-                own = weights[side] / (weights[side] @ rows[side])
-                shares[side] = sign * own
-                covariance += np.tensordot(own**2, covariances[side], 1) + own**2 @ rows[side] * usual
-                covariance += objective.law_error(thetas[start], rounds[side], own)
-            move, earlier = (shares * rows) @ thetas, shares[before] @ scores[before]
-            unsettled = earlier @ inverse @ earlier + move @ hessian @ move
-            covariance += HESSIAN_CHANGE**2 * min(distance, 1) * unsettled * hessian
-            contrast = shares @ scores + hessian @ move
+    # The objective's own weights would hide the rounds that lie far from the answer.
+    weights = rows / np.tensordot(covariances, inverse).clip(1)
+    usual = np.tensordot(weights, covariances, 1) / (weights @ rows)
+
+    def mean(side: slice, junction: Floats) -> tuple[Floats, Floats, Floats]:
+        """The mean score of these rounds, their mean θ, and the covariance of that score at `junction`."""
+        own = weights[side] / (weights[side] @ rows[side])
+        noise = np.tensordot(own**2, covariances[side], 1) + USUAL_SHARE * (own**2 @ rows[side]) * usual
+        bending = objective.law_error(junction, rounds[side], own)
+        return own @ scores[side], (own * rows[side]) @ thetas[side], noise + bending
+
+    for start, junction in enumerate(thetas[1:], 1):
+        distance = (theta - junction) @ hessian @ (theta - junction) / objective.label_variance
+        before = [mean(slice(max(start - width, 0), start), junction) for width in _widths(start)]
+        after = [mean(slice(start, start + width), junction) for width in _widths(len(rounds) - start)]
+        for (early, left, first), (late, right, second) in product(before, after):
+            move = right - left
+            unsettled = min(distance, 1) * (early @ inverse @ early + move @ hessian @ move)
+            covariance = first + second + HESSIAN_CHANGE**2 * unsettled * hessian
+            contrast = late - early + hessian @ move
             yield float(contrast @ np.linalg.lstsq(covariance, contrast)[0])
+
+
+def _widths(most: int) -> list[int]:
+    return [2**power for power in range((most - 1).bit_length() + 1)]
