@@ -13,8 +13,6 @@ from bitlogit.schemes.score.objective import Objective
 SAFE_LOGIT_VARIANCE = 0.4
 SEPARATED_SPREAD = 5.0
 """A standard deviation of the logits at which most rows are all but certain."""
-OUTLYING_RANGE = 10.0
-"""A number with a larger range, in its usual spreads, has outlying values."""
 USUAL_LABEL_VARIANCE = 1 / 12
 MOST_NAMES = 8
 SEPARATION = "`scheme='pooled'` says whether the classes are separated, and `l2` is the remedy if so."
@@ -22,11 +20,10 @@ SEPARATION = "`scheme='pooled'` says whether the classes are separated, and `l2`
 
 def remedy(objective: Objective, interim: Floats, variance: float) -> str:
     """More bits or rows, unless it is the rows themselves that stand in the way."""
-    task, law, gram = objective.task, objective.law, objective.gram
+    task, gram, outlying = objective.task, objective.gram, objective.outlying
     if task.design or task.options.unknown_law:
         return larger_budget(objective, variance)
     information = objective.rows.sum() * objective.interim_label_variance / objective.channel.inflation
-    outlying = ((law.gaps == 0) & (law.ranges > OUTLYING_RANGE))[objective.kept]
     if outlying.any() and len(gram) < SAFE_LOGIT_VARIANCE * information:
         return outlying_remedy(objective, outlying)
     mean = gram[0] @ interim / math.sqrt(gram[0, 0]) if task.columns.intercept else 0

@@ -15,6 +15,7 @@ from collections.abc import Callable
 from functools import partial
 
 import numpy as np
+from numpy.typing import NDArray
 
 from bitlogit.arrays import Floats
 from bitlogit.glm.newton import Evaluation
@@ -23,10 +24,12 @@ from bitlogit.schemes.score.parts import Channel, FeatureLaw, Round
 from bitlogit.schemes.score.priors import early_precision, weak_precision
 from bitlogit.schemes.task import Task
 
-STALE_INTERIM, STALE_FINAL = 0.45, 0.1
+STALE_INTERIM, STALE_FINAL = 0.6, 0.1
 """The Hessian is measured anew once the logits have moved this far from where it was measured."""
 FAR_LOGITS = 4.0
 """A column's far rows are few, so they may move this many times as far as a typical row."""
+OUTLYING_RANGE = 10.0
+"""A number with a larger range, in its usual spreads, has outlying values."""
 SATURATED = 6.0
 """Beyond this logit, a far row matters only by the ratio in which its logit changes."""
 LEAST_FLOOR, FLOOR = 1e-6, 0.1
@@ -50,6 +53,11 @@ class Objective:
     @property
     def gram(self) -> Floats:
         return self.part(self.law.gram)
+
+    @property
+    def outlying(self) -> NDArray[np.bool_]:
+        outlying: NDArray[np.bool_] = (self.law.gaps == 0) & (self.law.ranges > OUTLYING_RANGE)
+        return outlying[self.kept]
 
     @property
     def rows(self) -> Floats:

@@ -13,7 +13,7 @@ from bitlogit.schemes.score.advice import larger_budget, listed, outlying_remedy
 from bitlogit.schemes.score.arrival import with_arrival
 from bitlogit.schemes.score.objective import Objective
 from bitlogit.schemes.score.priors import LEVEL_SPREAD
-from bitlogit.schemes.score.profile import profile_errors
+from bitlogit.schemes.score.profile import profile
 
 MOST_LOGIT_VARIANCE = 1.0
 """Once a typical row's fitted logit is this uncertain, the Hessian at the estimate says little."""
@@ -72,10 +72,9 @@ def judge(objective: Objective, solution: Solution, interim: Floats) -> Fit:
     if not failure:
         # A population's correction leaves the rows' sampling error in the score too.
         tested = noise if objective.law.own_rows else noise + sampling
-        plain = np.sqrt(np.diag(tested))
-        errors = profile_errors(objective, theta, inverse, plain)
-        noise = noise + tested * (np.outer(errors / plain, errors / plain) - 1)
-        failure = _unbounded(objective, (errors**2 - plain**2) / np.diag(inverse))
+        factors, doubts = profile(objective, theta, inverse, tested)
+        noise = noise + tested * (np.outer(factors, factors) - 1)
+        failure = _unbounded(objective, doubts)
 
     vague = _unidentified(objective, theta, noise, sampling) & (not failure)
     warning = (
@@ -100,10 +99,9 @@ def judge(objective: Objective, solution: Solution, interim: Floats) -> Fit:
 
 
 def _unbounded(objective: Objective, doubts: Floats) -> str | None:
-    """`doubts` is what each coefficient's profile added to its variance, as a rise of the objective."""
     task, kept = objective.task, objective.kept
     is_number = (objective.law.gaps[kept] == 0) & (kept >= task.columns.intercept)
-    columns = is_number & (doubts > MOST_DOUBT**2 * objective.weighted_rows * objective.label_variance)
+    columns = is_number & (doubts > MOST_DOUBT)
     if not columns.any():
         return None
     if task.design:
@@ -125,7 +123,7 @@ def _unidentified(objective: Objective, theta: Floats, noise: Floats, sampling: 
 
 
 def _logit_variance(objective: Objective, covariance: Floats) -> float:
-    """The mean of xᵀ·covariance·x. Where `profile_errors` sees to the far rows, it is of the others."""
+    """The mean of xᵀ·covariance·x. Where `profile` sees to the far rows, it is of the others."""
     if not objective.law.own_rows:
         return float(np.vdot(covariance, objective.gram))
     root = root_of(objective.hessian / objective.label_variance)
