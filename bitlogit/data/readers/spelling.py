@@ -14,6 +14,7 @@ LONGEST_QUOTE = 60
 _STAND_IN_NAME = re.compile(r"unnamed: \d+|\.\.\.1|__index_level_\d+__|")
 
 
+@lru_cache(4096)
 def tidy(text: str) -> str:
     """A name or level as it is shown: single spaces inside, none around, and accents composed."""
     visible = text.replace("\0", "").replace("\ufeff", "").replace("\u200b", "")
