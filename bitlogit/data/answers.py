@@ -1,6 +1,5 @@
 """All that a site says about its table before the fit: each query, and the type that its answer must have."""
 
-import json
 import math
 import zlib
 from abc import ABC, abstractmethod
@@ -88,7 +87,7 @@ class Contents(Struct, array_like=True):
     values: Annotated[list[Text], Meta(min_length=1, max_length=2)]  # of the label
     summaries: list[Summary | None]  # None for the same levels as the first site's
     digest: Digest
-    findings: Any
+    findings: checks.Findings
     names: str  # of the features, in the user's order. Only the first site gives them
 
 
@@ -157,11 +156,9 @@ class ContentsQuery(TableQuery[Contents]):
         values, known = rows.label_values(rows.kept), set(np.ravel(() if self.known is None else self.known))
         summaries = [(item, summarise(item, rows)) for item in rows.expressions]
         news = [None if levels_checksum(item, summary) in known else summary for item, summary in summaries]
-        found = checks.findings(rows.table, rows.features, rows.label, rows.kept, rows.min_cell).to_json()
+        found = checks.findings(rows.table, rows.features, rows.label, rows.kept, rows.min_cell)
         names = "\n".join(rows.names) if self.known is None else ""
-        return encode(
-            Contents(values, news, rows.digest(rows.kept), json.dumps(found, separators=(",", ":")), names)
-        )
+        return encode(Contents(values, news, rows.digest(rows.kept), found, names))
 
     def read(self, payload: bytes) -> Contents:
         return decode(payload, Contents)

@@ -17,22 +17,21 @@ from bitlogit.errors import InputError
 
 def read_reference(reference: str | Tabular, selection: Selection, model: ModelSpec | None = None) -> Matrix:
     """The reference under its own model spec, unless a schema gave one. Its label plays no part."""
-    title = f"The reference {reference}" if isinstance(reference, str) else "The reference"
     own = selection.unlabelled()
     try:
         tabular = TableFile(reference) if isinstance(reference, str) else reference
         sample = Sample(tabular.table(own.reading), own)
-        require_categorical(selection, (column.name for column in sample.features))
+        require_categorical(selection, sample.names)
         if not sample.rows or not sample.features:
-            raise InputError(f"{title} has no complete row. Give it rows with the sites' features.")
+            raise InputError("It has no complete row. Give it rows with the sites' features.")
         matrix = Matrix(sample, model or model_of(sample))
+        if matrix.rows < matrix.model.dim:
+            raise InputError(
+                f"It has {matrix.rows:,} complete rows for {matrix.model.dim:,} coefficients. "
+                "Give it many more rows, or pass `ignore` for any id or free text."
+            )
     except InputError as error:
-        raise error.revealed() from None
-    if matrix.rows < matrix.model.dim:
-        raise InputError(
-            f"{title} has {matrix.rows:,} complete rows for {matrix.model.dim:,} coefficients. "
-            "Give it many more rows, or pass `ignore` for any id or free text."
-        )
+        raise error.revealed().at("`reference`") from None
     return matrix
 
 

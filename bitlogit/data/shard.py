@@ -4,7 +4,6 @@ import os
 from contextlib import suppress
 from typing import Any
 
-from bitlogit.data.answers import SURVEY_QUERIES, ContentsQuery
 from bitlogit.data.matrix import Matrix
 from bitlogit.data.readers.files import TableFile
 from bitlogit.data.readers.memory import TableInMemory
@@ -13,10 +12,8 @@ from bitlogit.data.rows import TableRows
 from bitlogit.data.sample import Sample, Screen
 from bitlogit.data.selection import Selection
 from bitlogit.data.wire import model_bytes, parse_model, parse_selection, selection_bytes
-from bitlogit.errors import BitlogitError, ProtocolError
+from bitlogit.errors import BitlogitError
 from bitlogit.protocol import Request, Rows, State
-from bitlogit.protocol.limits import require_rows
-from bitlogit.protocol.query import NAME
 
 
 class TableShard:
@@ -60,20 +57,8 @@ class TableShard:
             self._rows = identity, TableRows(matrix, seed, site)
         return self._rows[1]
 
-    def survey(self, request: Request, min_rows: int) -> bytes:
-        kinds = {kind.__name__: kind for kind in SURVEY_QUERIES}
-        if (kind := kinds.get(str(request.state.get(NAME)))) is None:
-            raise ProtocolError(
-                "The coordinator asked a question about the table that this node doesn't know."
-            )
-        query, sample = kind.from_state(request.state), self.sample(request.state)
-        if query.needs_model:
-            return query.answer(self.matrix(request.state, sample))
-        if sample.rows or kind is ContentsQuery:
-            require_rows(sample.rows, max(min_rows, 1))
-        return query.answer(sample)
-
     def open(self, request: Request, site: int) -> Rows:
+        """With no floor. A node goes through its guard instead."""
         return self.rows(self.matrix(request.state, self.sample(request.state)), request.seed, site)
 
 
@@ -85,8 +70,4 @@ class MemoryShard(TableShard):
 class FileShard(TableShard):
     def __init__(self, path: str | os.PathLike[str], encoding: str | None = None, name: str = "") -> None:
         """`encoding` overrides the one that the run names."""
-        self.file = TableFile(path, encoding)
-        super().__init__(self.file, name)
-
-    def fingerprint(self) -> str:
-        return self.file.fingerprint()
+        super().__init__(TableFile(path, encoding), name)

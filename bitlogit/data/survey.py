@@ -3,7 +3,6 @@
 It takes two rounds, so that no level leaves any site until every site's columns have passed.
 """
 
-import json
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -103,7 +102,6 @@ class Reply:
 
     contents: Contents
     described: Described
-    findings: checks.Findings
 
 
 def survey_sites(selection: Selection, sites: Sites, allow_copies: bool = False) -> Survey:
@@ -122,7 +120,7 @@ def survey_sites(selection: Selection, sites: Sites, allow_copies: bool = False)
     values = [reply.contents.values for reply in replies.values()]
     positive = choose_positive(selection.label, values, selection.positive)
     checks.across(
-        {names[site]: reply.findings for site, reply in replies.items()},
+        {names[site]: reply.contents.findings for site, reply in replies.items()},
         {names[site]: features for site in replies},
         {names[site]: _levels_by_feature(features, reply.described) for site, reply in replies.items()},
         {names[site]: outline.rows for site, outline in outlines.items()},
@@ -257,6 +255,8 @@ def _reply(selection: Selection, outline: Outline, contents: Contents, first: Co
     own = outline.names if isinstance(outline.names, int) else names_checksum(outline.features)
     if not own == names_checksum(features) == names_checksum(selection.features or features):
         raise ValueError
+    if len(contents.findings.by_feature) != len(features):
+        raise ValueError
     sizes = dict(zip(map(key, features), outline.levels, strict=True))
     described: dict[Expression, Levels | Location] = {}
     for item, new, known in zip(
@@ -268,7 +268,7 @@ def _reply(selection: Selection, outline: Outline, contents: Contents, first: Co
                 raise ValueError
         else:
             described[item.meaning] = read_location(new, bool(item.df))
-    return Reply(contents, described, checks.Findings.from_json(json.loads(contents.findings), len(features)))
+    return Reply(contents, described)
 
 
 def _counts(outline: Outline, selection: Selection) -> Counts:

@@ -1,8 +1,8 @@
 """A fitted model applied to a table, and how well it does there."""
 
+import dataclasses
 import json
 import os
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -22,7 +22,7 @@ from bitlogit.errors import InputError
 from bitlogit.protocol import cut
 
 
-@dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True)
 class Predictions:
     logits: Floats  # one for each row of the table, NaN where a feature is missing
     labels: Floats | None  # 0, 1 or NaN; None if the table has none that the model knows
@@ -69,7 +69,12 @@ def apply_model(result: Result, shard: TableShard, decimal: str | None = None) -
     saved = saved_model(result)
     selection = replace(saved.selection.unlabelled(), decimal=decimal or saved.selection.decimal)
     try:
-        sample = Sample(shard.tabular.table(selection.reading), selection, site=shard.name)
+        reading = selection.reading
+        if not set(map(key, selection.named)) - {
+            SITE
+        }:  # the model may read no column, but rows must be counted
+            reading = dataclasses.replace(reading, ids=tuple(filter(key, shard.tabular.header(reading)))[:1])
+        sample = Sample(shard.tabular.table(reading), selection, site=shard.name)
         matrix = Matrix(sample, saved.model)
         _refuse_unseen_levels(matrix)
     except InputError as error:

@@ -220,6 +220,7 @@ def test_predict_needs_to_know_the_site():
     np.testing.assert_array_equal(
         predict(result, shard_of(B, "site-b")), predict(result, shard_of(POOLED))[900:]
     )
+    assert len(predict(fit(A, B, formula="y ~ site"), shard_of(B[["cost"]], "site-b"))) == len(B)
     with pytest.raises(InputError, match='no column "site"'):
         predict(result, shard_of(B, "new"))
 
