@@ -12,7 +12,7 @@ from bitlogit.arrays import Floats, Integers
 from bitlogit.data.labels import places_among
 from bitlogit.data.location import FARTHEST
 from bitlogit.data.model_spec import ModelSpec, Variable, differ_in_case_alone
-from bitlogit.data.passes import Cells, Derived, Mask, Readable, at, rows_where
+from bitlogit.data.passes import Cells, Derived, Mask, Readable, at, rows_where, values_at
 from bitlogit.data.readers.columns import Column
 from bitlogit.data.readers.numerals import parse_number
 from bitlogit.data.readers.spelling import key, quoted, tidy
@@ -96,14 +96,13 @@ class Matrix:
     def check_range(self) -> None:
         """Refuse numbers that a model from other rows can't hold."""
         for variable, column in zip(self.model.variables, self._own, strict=True):
-            place, size = f"{self.sample.table.title}: {quoted(variable.name)}", self.table_rows
-            if variable.constant:
-                varies = rows_where(column, size, lambda x, v=variable: transform(x, v.steps) != v.centre)  # type: ignore[misc]
-                if (varies & self.kept).any():
-                    raise InputError(
-                        f"{place} takes other values than the only one that it has in the reference. "
-                        "Use a reference in which it varies, or leave it out."
-                    )
+            place = f"{self.sample.table.title}: {quoted(variable.name)}"
+            values = map(variable.transformed, values_at(column, self.kept))
+            if variable.constant and any((piece != variable.centre).any() for piece in values):
+                raise InputError(
+                    f"{place} takes other values than the only one that it has in the reference. "
+                    "Use a reference in which it varies, or leave it out."
+                )
             if variable.is_plain and column.largest > 2 * FARTHEST * variable.scale:
                 raise InputError(f"{place} is out of all proportion to the model's. Check its units.")
 

@@ -85,8 +85,9 @@ class Sample:
         )
 
     def screened(self, rows: Mask, cells: Cells) -> Mask:
-        off = self.screen is None or self.selection.every_row or not rows.any()
-        return rows if off or not self.screen else self.screen(rows, cells, self.label)
+        if self.screen is None or self.selection.every_row or not rows.any():
+            return rows
+        return self.screen(rows, cells, self.label)
 
     @cached_property
     def cells(self) -> Cells:

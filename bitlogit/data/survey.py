@@ -1,11 +1,11 @@
 """The coordinator's side of the survey: from the sites' answers to one model spec.
 
-It takes two rounds, so that no level leaves any site until every site's columns have passed.
+Outlines come first, so that no level leaves any site until every site's columns have passed.
 """
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 import numpy as np
@@ -50,7 +50,7 @@ class Survey:
     counts: Mapping[int, Counts]  # by site, for those that answered
     remarks: Sequence[str] = ()
     positive: str | None = None  # as the files spell it; None if the label's values stayed at the sites
-    values: Sequence[str] = field(default_factory=list)
+    values: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
@@ -172,14 +172,13 @@ def losses(site: str, counts: Counts, selection: Selection) -> Iterator[str]:
         emptiest = max(counts.dropped_by_column, key=counts.dropped_by_column.__getitem__)
         lost = f"drops {incomplete:,} of its {total:,} rows"
         zeros = " or zeros" * (key(emptiest) in (key(selection.weights or ""), key(selection.trials or "")))
-        optional = selection.features is None and key(emptiest) not in map(
+        needed = selection.features is not None or key(emptiest) in map(
             key, (selection.label, *selection.named)
         )
+        remedy = "" if needed else f" Pass `ignore={quoted(emptiest)}` to do without it."
         yield (
             f"{site} {lost if incomplete < total else 'is left out, as all its rows are dropped'} "
-            f"for missing cells{zeros}, most often in {quoted(emptiest)}."
-            + f" Pass `ignore={quoted(emptiest)}` to do without it."
-            * optional
+            f"for missing cells{zeros}, most often in {quoted(emptiest)}.{remedy}"
         )
     # Choosing rows by their features biases no coefficient. Taking them for the baseline level would.
     if counts.unlisted:
@@ -218,9 +217,8 @@ def _outlines(selection: Selection, sites: Sites, state: State) -> dict[int, Out
         return outlines
 
     outlines = checked(OutlineQuery())
-    for number, name in enumerate(
-        selection.ignore
-    ):  # a misspelt name would give another model without a word
+    # A misspelt name would give another model without a word.
+    for number, name in enumerate(selection.ignore):
         if not any(number in outline.ignored for outline in outlines.values()):
             raise InputError(f"`ignore={quoted(name)}` names no column at any site. Check the spelling.")
     return outlines
@@ -305,8 +303,8 @@ def _check_columns(selection: Selection, outlines: Mapping[str, Outline]) -> Non
                 f"The column {column} is at {some}, but not at {listed(lacking)}. "
                 f"Add it there, or pass `ignore={column}`."
             )
-        (one, kind), *_, (other, other_kind) = sorted(2 * [*by_site.items()], key=lambda pair: pair[1])
-        if kind != other_kind:
+        one, other = min(by_site, key=by_site.__getitem__), max(by_site, key=by_site.__getitem__)
+        if (kind := by_site[one]) != (other_kind := by_site[other]):
             as_levels = f"pass `categorical={column}`, or " * ((kind, other_kind) == ("numeric", "text"))
             raise InputError(
                 f"The column {column} is {kind} at {one}, but {other_kind} at {other}. "

@@ -1,28 +1,27 @@
 """A fitted model applied to a table, and how well it does there."""
 
-import dataclasses
-import json
-import os
-from pathlib import Path
+from dataclasses import dataclass, replace
 
 import numpy as np
-from msgspec.structs import replace
+from msgspec import structs
 
 from bitlogit.arrays import Floats, sigmoid
 from bitlogit.data.labels import is_binary
 from bitlogit.data.matrix import CHUNK_ROWS, UNLISTED, Matrix, level_places
+from bitlogit.data.model_spec import ModelSpec
 from bitlogit.data.passes import at, rows_where
 from bitlogit.data.readers.spelling import MISSING, key, listed, quoted
+from bitlogit.data.readers.tables import Table
 from bitlogit.data.sample import Sample
 from bitlogit.data.saved import SavedModel, saved_model
-from bitlogit.data.selection import SITE
+from bitlogit.data.selection import SITE, Selection
 from bitlogit.data.shard import TableShard
-from bitlogit.engine.result import FORMAT, Result
+from bitlogit.engine.result import Result
 from bitlogit.errors import InputError
 from bitlogit.protocol import cut
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclass(frozen=True)
 class Predictions:
     logits: Floats  # one for each row of the table, NaN where a feature is missing
     labels: Floats | None  # 0, 1 or NaN; None if the table has none that the model knows
@@ -45,18 +44,6 @@ class Predictions:
         }
 
 
-def load_result(path: str | os.PathLike[str]) -> Result:
-    """From a result.json, or from the folder that holds one."""
-    path = Path(path, "result.json") if Path(path).is_dir() else Path(path)
-    try:
-        result: Result = json.loads(path.read_bytes())
-    except OSError as error:
-        raise InputError(f"{path} can't be read: {error.strerror}. Check the path.") from None
-    except ValueError:
-        raise InputError(f"{path} is not JSON. Give a fit's result.json first, and then the table.") from None
-    return result
-
-
 def predict(result: Result, shard: TableShard) -> Floats:
     """The probability of the positive value for each row. It is NaN where a feature is missing."""
     return apply_model(result, shard).probabilities
@@ -64,17 +51,12 @@ def predict(result: Result, shard: TableShard) -> Floats:
 
 def apply_model(result: Result, shard: TableShard, decimal: str | None = None) -> Predictions:
     """The shard's name stands for the column `site`, if the model has that and the table doesn't."""
-    if isinstance(result, dict) and isinstance(result.get("format"), int) and result["format"] > FORMAT:
-        raise InputError("The result is from a later release. Upgrade bitlogit to use it.")
     saved = saved_model(result)
-    selection = replace(saved.selection.unlabelled(), decimal=decimal or saved.selection.decimal)
+    selection = structs.replace(saved.selection.unlabelled(), decimal=decimal or saved.selection.decimal)
     try:
-        reading = selection.reading
-        if not set(map(key, selection.named)) - {
-            SITE
-        }:  # the model may read no column, but rows must be counted
-            reading = dataclasses.replace(reading, ids=tuple(filter(key, shard.tabular.header(reading)))[:1])
-        sample = Sample(shard.tabular.table(reading), selection, site=shard.name)
+        sample = Sample(_read(shard, selection), selection, site=shard.name)
+        if "terms" in result["model"]:
+            saved = _for_stored_ticks(saved, sample)
         matrix = Matrix(sample, saved.model)
         _refuse_unseen_levels(matrix)
     except InputError as error:
@@ -83,6 +65,23 @@ def apply_model(result: Result, shard: TableShard, decimal: str | None = None) -
     for rows in cut(range(matrix.table_rows), CHUNK_ROWS):
         logits[at(rows)][matrix.kept[at(rows)]] = saved.model.logits(matrix.read(rows), saved.estimates)
     return _with_labels(logits, sample, saved)
+
+
+def _read(shard: TableShard, selection: Selection) -> Table:
+    reading = selection.reading
+    if set(map(key, selection.named)) <= {SITE}:  # the model may need no column, but its rows must be counted
+        reading = replace(reading, ids=tuple(filter(key, shard.tabular.header(reading)))[:1])
+    return shard.tabular.table(reading)
+
+
+def _for_stored_ticks(saved: SavedModel, sample: Sample) -> SavedModel:
+    """Release 0.1 fitted a duration in the ticks that its table stored, such as nanoseconds."""
+    variables, estimates = list(saved.model.variables), saved.estimates.copy()
+    for number, span in enumerate(saved.model.spans):
+        column = sample.column(variables[number].column)
+        variables[number] = replace(variables[number], unit=column.unit)
+        estimates[span.columns] *= column.ticks
+    return replace(saved, model=ModelSpec.additive(variables), estimates=estimates)
 
 
 def _refuse_unseen_levels(matrix: Matrix) -> None:

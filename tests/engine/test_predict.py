@@ -140,7 +140,7 @@ def test_predict_overwrites_nothing_and_trusts_no_other_result(predict, result, 
 
 
 def test_a_result_of_release_0_1_predicts_as_it_did():
-    """It read a Parquet file's digit categories as numbers, its times as levels, and "NA" as missing."""
+    """It read a Parquet file's digit categories as numbers, its times as levels, and durations in ticks."""
     numbers = {"levels": [], "centre": 2.0, "scale": 1.0, "constant": False}
     text = {"centre": 0.0, "scale": 1.0, "constant": False}
     old = {
@@ -152,20 +152,22 @@ def test_a_result_of_release_0_1_predicts_as_it_did():
             "terms": [
                 {"name": "intercept", **numbers},
                 {"name": "day", "levels": ["2020-01-01 00:00:00+00", "2020-01-02 03:25:00+00"], **text},
+                {"name": "stay", **numbers},
                 {"name": "country", "levels": ["BW", "ZA"], **text},
             ],
             "values": ["0", "1"],
         },
-        "coefficients": [{"estimate": estimate} for estimate in (-1.0, 0.5, 2.0, None)],
+        "coefficients": [{"estimate": estimate} for estimate in (-1.0, 0.5, 2.0, 0.001, None)],
     }
     table = pd.DataFrame(
         {
             "intercept": pd.Categorical(["3", "1", "1"]),
             "day": pd.to_datetime(["2020-01-01 00:00", "2020-01-02 03:25", "2020-01-01 00:00"], utc=True),
+            "stay": np.array([0, 1000, 0], "timedelta64[ms]"),
             "country": ["BW", "ZA", "NA"],
         }
     )
-    np.testing.assert_allclose(apply_model(old, shard_of(table)).logits, [0.5, 1.5, np.nan])
+    np.testing.assert_allclose(apply_model(old, shard_of(table)).logits, [0.5, 2.5, np.nan])
 
 
 def test_the_site_is_the_files_name_unless_it_is_given(predict):

@@ -11,7 +11,8 @@ from bitlogit.arrays import Floats
 from bitlogit.data.passes import at
 from bitlogit.data.shard import FileShard
 from bitlogit.data.site_names import name_files
-from bitlogit.engine.predict import apply_model, load_result
+from bitlogit.engine.predict import apply_model
+from bitlogit.engine.result import read_result
 from bitlogit.errors import InputError
 from bitlogit.protocol import BLOCK_ROWS, cut
 from bitlogit_cli.terminal import log
@@ -36,7 +37,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 def execute(arguments: Namespace) -> int:
     if arguments.out and arguments.out.exists():
         raise InputError(f"{arguments.out} already exists. Remove it, or choose another --out.")
-    result = load_result(arguments.result)
+    result = read_result(arguments.result)
     (site,) = [arguments.site] if arguments.site else name_files([arguments.file])
     predictions = apply_model(result, FileShard(arguments.file, arguments.encoding, site), arguments.decimal)
     probabilities, quality = predictions.probabilities, predictions.quality()
