@@ -9,8 +9,9 @@ from bitlogit.errors import BitlogitError
 from bitlogit.journal.log import Damaged
 from bitlogit.journal.rounding import agree
 from bitlogit.journal.verify import count_frames
-from bitlogit.protocol import Frame, Request
+from bitlogit.protocol import Frame, Request, State
 from bitlogit.protocol.ledger import Ledger
+from bitlogit.schemes import load_scheme
 from bitlogit_coordinator.journal import Journal, platform
 from bitlogit_proto.messages import decode_request
 from bitlogit_proto.state import StateReader
@@ -95,11 +96,8 @@ class Replay:
         """The request as the nodes got it, which must be the recomputed one but for rounding."""
         stored = self.journal.round(number)
         sent = decode_request(stored.terms, stored.spans, self._reader.read(stored.state))
-        same = (
-            replace(request, state={}) == replace(sent, state={})
-            and sent.state.keys() == request.state.keys()
-        )
-        if not (same and all(agree(value, request.state[name]) for name, value in sent.state.items())):
+        same = replace(request, state={}) == replace(sent, state={})
+        if not (same and (_agree(request.state, sent.state) or _agree(_values(request), _values(sent)))):
             raise self.disagreement(f"round {number} is not the request that the frames lead to")
         return replace(request, state=sent.state)
 
@@ -116,3 +114,16 @@ class Replay:
 
     def _check(self, request: Request, frame: Frame) -> None:
         request.check(frame)
+
+
+def _agree(ours: State, sent: State) -> bool:
+    return ours.keys() == sent.keys() and all(agree(value, ours[name]) for name, value in sent.items())
+
+
+def _values(request: Request) -> State:
+    """With the values that its query packs in their own form, where rounding can be told from a change."""
+    query = load_scheme(request.scheme).query(request) if request.scheme else None
+    if query is None:
+        return request.state
+    own = query.state()
+    return {**{name: value for name, value in request.state.items() if name not in own}, **query.values()}
