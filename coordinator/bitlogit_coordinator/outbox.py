@@ -11,7 +11,7 @@ from bitlogit_coordinator.roster import Refused
 from bitlogit_proto import exchange_pb2 as wire
 from bitlogit_proto.channels import PIECE_BYTES
 from bitlogit_proto.messages import changes, encode_span, encode_terms
-from bitlogit_proto.state import Encoded, StateWriter
+from bitlogit_proto.state import SHORT_STATE_BYTES, Deflater, Encoded, StateWriter
 
 RECONNECTED = Refused(StatusCode.UNAVAILABLE, "The node has connected again.")
 
@@ -32,7 +32,7 @@ class Outbox:
         self.closed = False
         self.refusal: Refused | None = None
         self._outbox: SimpleQueue[tuple[int, Iterator[wire.Downlink]] | None] = SimpleQueue()
-        self._writer = StateWriter()
+        self._writer, self._deflater = StateWriter(), Deflater()
         self._terms, self._span = wire.Terms(), wire.Span()
 
     def say(self, round_number: int, message: wire.Downlink) -> None:
@@ -42,7 +42,7 @@ class Outbox:
         terms = changes(encode_terms(asked.request), self._terms)
         span = changes(encode_span(asked.request, site), self._span)
         ask = wire.Ask(round=asked.number, terms=terms, span=span, first_frame=first_frame)
-        self._outbox.put((asked.number, _pieces(self._writer.write(asked.state), ask)))
+        self._outbox.put((asked.number, self._carry(self._writer.write(asked.state), ask)))
 
     def close(self, refusal: Refused | None = None) -> None:
         """The first call sets the stream's status."""
@@ -55,6 +55,12 @@ class Outbox:
         for round_number, messages in iter(self._outbox.get, None):
             for message in messages:
                 yield round_number, message.SerializeToString()
+
+    def _carry(self, parts: list[bytes], ask: wire.Ask) -> Iterator[wire.Downlink]:
+        if 0 < sum(map(len, parts)) <= SHORT_STATE_BYTES:
+            yield wire.Downlink(deflated=self._deflater.deflate(b"".join(parts)), ask=ask)
+        else:
+            yield from _pieces(parts, ask)
 
 
 def _pieces(parts: list[bytes], ask: wire.Ask) -> Iterator[wire.Downlink]:

@@ -10,7 +10,7 @@ from bitlogit_node.account import Account
 from bitlogit_node.connection import Connection
 from bitlogit_proto import exchange_pb2 as wire
 from bitlogit_proto.messages import MAX_REASON, VERSION, decode_request, encode_frame
-from bitlogit_proto.state import StateReader, require_state_size
+from bitlogit_proto.state import Inflater, StateReader, require_state_size
 
 OUT_OF_BYTES = wire.Uplink(refusal=wire.Refusal(bad_input=True))
 """The last word of a node at its `max_uplink`. Every other message must leave room for it."""
@@ -45,10 +45,10 @@ class Conversation:
 
     def serve(self, responder: Callable[[], Responder], place: str) -> None:
         """Return when the job has finished. What `responder` raises is the node's refusal."""
-        state = bytearray()
+        state, inflater = bytearray(), Inflater()
         while not (message := self._connection.receive()).finished:
             require_state_size(len(state) + len(message.state))
-            state += message.state
+            state += inflater.inflate(message.deflated) if message.deflated else message.state
             if message.HasField("ask"):
                 self._answer(message.ask, bytes(state), responder, f"{place} {message.ask.round}")
                 state.clear()

@@ -125,10 +125,13 @@ class Downlink(_message.Message):
     ASK_FIELD_NUMBER: _builtins.int
     RECEIPT_FIELD_NUMBER: _builtins.int
     FINISHED_FIELD_NUMBER: _builtins.int
+    DEFLATED_FIELD_NUMBER: _builtins.int
     state: _builtins.bytes
     """the pieces up to and with the next Ask, end to end, are its State"""
     finished: _builtins.bool
     """the node confirms by closing its side"""
+    deflated: _builtins.bytes
+    """in place of a short state: the next sync-flushed part of one raw deflate stream"""
     @_builtins.property
     def welcome(self) -> Global___Welcome: ...
     @_builtins.property
@@ -143,10 +146,11 @@ class Downlink(_message.Message):
         ask: Global___Ask | None = ...,
         receipt: Global___Receipt | None = ...,
         finished: _builtins.bool = ...,
+        deflated: _builtins.bytes = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["ask", b"ask", "receipt", b"receipt", "welcome", b"welcome"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["ask", b"ask", "finished", b"finished", "receipt", b"receipt", "state", b"state", "welcome", b"welcome"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["ask", b"ask", "deflated", b"deflated", "finished", b"finished", "receipt", b"receipt", "state", b"state", "welcome", b"welcome"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -2,7 +2,9 @@
 
 import math
 import struct
+import zlib
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,6 +16,9 @@ from bitlogit_proto.messages import parse
 
 MAX_STATE_BYTES = 2**26
 """For one request, and for all that a stream remembers: eight float64 matrices at the largest d."""
+SHORT_STATE_BYTES = 2**16
+"""A longer one is a matrix of floats, which takes time to deflate for each stream and hardly shrinks."""
+FLUSH_MARK = b"\0\0\xff\xff"
 MAX_SLOTS = 2**12
 MAX_AXES = 8
 DTYPES = frozenset(np.dtype(code).newbyteorder("<").str for code in "?bBhHiIqQefd")
@@ -103,6 +108,28 @@ class StateReader:
         if bits >> len(self._slots):
             raise ProtocolError("A request refers to a value that was never sent.")
         return [number for number in range(len(self._slots)) if bits >> number & 1]
+
+
+class Deflater:
+    """Short states repeat one another's parts, so those of a stream are deflated as one text."""
+
+    def __init__(self) -> None:
+        self._stream = zlib.compressobj(wbits=-zlib.MAX_WBITS, memLevel=5)
+
+    def deflate(self, state: bytes) -> bytes:
+        return (self._stream.compress(state) + self._stream.flush(zlib.Z_SYNC_FLUSH)).removesuffix(FLUSH_MARK)
+
+
+class Inflater:
+    def __init__(self) -> None:
+        self._stream = zlib.decompressobj(-zlib.MAX_WBITS)
+
+    def inflate(self, deflated: bytes) -> bytes:
+        with suppress(zlib.error):
+            state = self._stream.decompress(deflated + FLUSH_MARK, SHORT_STATE_BYTES + 1)
+            if len(state) <= SHORT_STATE_BYTES:
+                return state
+        raise ProtocolError("A request's public values are not well formed.")
 
 
 def _mask(flags: Iterable[bool]) -> bytes:

@@ -13,7 +13,7 @@ from bitlogit_node.connection import connect
 from bitlogit_proto import exchange_pb2 as wire
 from bitlogit_proto.channels import WrongToken
 from bitlogit_proto.messages import decode_request, encode_frame
-from bitlogit_proto.state import StateReader
+from bitlogit_proto.state import Inflater, StateReader
 from network.support import experiment, hello, run_node, send, serving
 
 JOB = experiment()  # 1,001 rows of 3 bits: 376 bytes, with 5 bits of padding
@@ -97,7 +97,11 @@ def test_a_repeat_counts_once_and_a_differing_one_is_refused(tmp_path):
             first.receive()
             asked(second, identity=b"somebody")
             message = first.receive()
-            request = decode_request(message.ask.terms, [message.ask.span], StateReader().read(message.state))
+            request = decode_request(
+                message.ask.terms,
+                [message.ask.span],
+                StateReader().read(Inflater().inflate(message.deflated)),
+            )
             (frame,) = Responder(job.data.drawn_shards(job.seed)[0]).answer(request, 0)
             send(first, encode_frame(1, frame))
             send(first, encode_frame(1, frame))

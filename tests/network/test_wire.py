@@ -16,7 +16,7 @@ from bitlogit_coordinator.outbox import Outbox, Round
 from bitlogit_proto import exchange_pb2 as wire
 from bitlogit_proto.channels import PIECE_BYTES
 from bitlogit_proto.messages import decode_frame, decode_request, decode_shard, encode_frame, encode_terms
-from bitlogit_proto.state import StateReader, StateWriter, encode_state
+from bitlogit_proto.state import Deflater, Inflater, StateReader, StateWriter, encode_state
 
 seeded = settings(derandomize=True, deadline=None, database=None)
 
@@ -47,15 +47,22 @@ def test_a_value_is_sent_again_only_when_it_changes():
 def test_a_request_that_changes_one_vector_costs_little_more_than_that_vector():
     outbox, fixed = Outbox(), {f"a_long_name_{number}": np.full(50, number) for number in range(8)}
     for number in (1, 2):
-        state = fixed | {"query": "Gradient", "theta": np.full(20, number, np.float32)}
+        state = fixed | {"query": "Gradient", "theta": np.random.default_rng(number).random(20, np.float32)}
         request = Request("pooled", Budget(Kind.SUMS), {0: range(10**6)}, 2**60, state)
         outbox.ask(Round(number, request, encode_state(state)), site=0, first_frame=0)
     outbox.close()
     (_, first), (_, second) = outbox.messages()
-    assert len(second) <= state["theta"].nbytes + 12
-    reader = StateReader()
-    reader.read(wire.Downlink.FromString(first).state)
-    np.testing.assert_equal(reader.read(wire.Downlink.FromString(second).state), state)
+    assert len(second) <= state["theta"].nbytes + 18
+    reader, inflater = StateReader(), Inflater()
+    for message in (first, second):
+        arrived = reader.read(inflater.inflate(wire.Downlink.FromString(message).deflated))
+    np.testing.assert_equal(arrived, state)
+
+
+@pytest.mark.parametrize("deflated", [b"\xff", Deflater().deflate(bytes(2**20))], ids=["nonsense", "long"])
+def test_a_bad_deflated_state_is_refused(deflated):
+    with pytest.raises(ProtocolError):
+        Inflater().inflate(deflated)
 
 
 def test_epsilon_travels():
