@@ -23,11 +23,13 @@ from typing import TYPE_CHECKING, Self
 from bitlogit.data.spec import TableSpec
 from bitlogit.engine.job import Job
 from bitlogit.errors import BitlogitError, InputError
+from bitlogit_cli import terminal
 from bitlogit_coordinator.folder import INVITE, fresh_folder
 from bitlogit_coordinator.settings import Settings
 from bitlogit_node.account import Account
 from bitlogit_node.limits import Limits
-from bitlogit_node.node import Node, NodeSettings
+from bitlogit_node.node import Node
+from bitlogit_node.site import NodeSettings
 
 if TYPE_CHECKING:
     from bitlogit.data.selection import Selection
@@ -166,7 +168,7 @@ def _serve(
         if file and selection:
             file.read_ahead(selection)
         gate.poll(None)
-        Node(settings, lambda line: None, file).run()
+        Node(settings, terminal.log, file).run()
     except (BitlogitError, OSError) as error:
         kind = type(error) if isinstance(error, BitlogitError) else BitlogitError
         with suppress(OSError):

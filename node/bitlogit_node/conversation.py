@@ -1,13 +1,13 @@
 """A node's side of one stream: say hello, then answer one job's requests within the node's own limits."""
 
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 from bitlogit import randomness
 from bitlogit.engine.responder import Responder
 from bitlogit.errors import BitlogitError, InputError, ProtocolError
-from bitlogit.protocol import Request
-from bitlogit_node.account import Account
 from bitlogit_node.connection import Connection
+from bitlogit_node.site import Site
 from bitlogit_proto import exchange_pb2 as wire
 from bitlogit_proto.messages import MAX_REASON, VERSION, decode_request, encode_frame
 from bitlogit_proto.state import Inflater, StateReader, require_state_size
@@ -17,27 +17,19 @@ OUT_OF_BYTES = wire.Uplink(refusal=wire.Refusal(bad_input=True))
 
 
 class Conversation:
-    def __init__(
-        self,
-        connection: Connection,
-        account: Account,
-        max_uplink: int | None,
-        log: Callable[[str], None],
-        candid: bool,
-    ) -> None:
-        """A `candid` node is its coordinator's own, so its refusals may quote its rows."""
-        self._connection, self._account, self._max_uplink = connection, account, max_uplink
-        self._log, self._candid = log, candid
+    def __init__(self, connection: Connection, site: Site) -> None:
+        self._connection, self._site = connection, site
+        self._account, self._max_uplink = site.account, site.policy.max_uplink
         self._reader, self._terms, self._span = StateReader(), wire.Terms(), wire.Span()
 
-    def join(self, name: str, has_file: bool) -> wire.Welcome:
+    def join(self) -> wire.Welcome:
         """In a standing study, this waits for the next job."""
         hello = wire.Hello(
             version=VERSION,
-            name=name,
+            name=self._site.name,
             identity=self._account.identity,
             randomness=bytes.fromhex(randomness.fingerprint()),
-            has_file=has_file,
+            has_file=bool(self._site.file),
         )
         if not self._send(wire.Uplink(hello=hello)):
             raise self._out_of_bytes()
@@ -58,37 +50,36 @@ class Conversation:
     def _answer(self, ask: wire.Ask, state: bytes, make: Callable[[], Responder], place: str) -> None:
         self._terms.MergeFrom(ask.terms)
         self._span.MergeFrom(ask.span)
-        asked: tuple[Request, Responder] | None = None
-        spent, site = self._account.sent_bytes, self._span.site
-
-        def frames() -> Iterator[tuple[wire.Uplink, Responder]]:
-            nonlocal asked
-            try:
-                request, responder = asked = (
+        site, spent, question = self._span.site, self._account.sent_bytes, "A request"
+        try:
+            with self._refusing():
+                request, responder = (
                     decode_request(self._terms, [self._span], self._reader.read(state)),
                     make(),
                 )
+                question = responder.in_words(request, site).rstrip(".")
                 for frame in responder.answer(request, site, ask.first_frame):
-                    yield encode_frame(ask.round, frame), responder
-            except Exception as error:
-                raise self._refuse(_as_refusal(error, self._terms.scheme)) from None
-
-        try:
-            for frame, responder in frames():
-                if not self._send(frame, responder.job, responder.version):
-                    raise self._refuse(self._out_of_bytes())
+                    if not self._send(encode_frame(ask.round, frame), responder.job, responder.version):
+                        raise self._out_of_bytes()
+            for remark in responder.take_remarks():
+                self._site.warn(remark)
         finally:
-            question = asked[1].in_words(asked[0], site).rstrip(".") if asked else "A request"
-            self._log(f"{place}: {question}. Sent {self._account.sent_bytes - spent:,} bytes.")
+            self._site.log(f"{place}: {question}. Sent {self._account.sent_bytes - spent:,} bytes.")
 
-    def _refuse(self, error: BitlogitError) -> BitlogitError:
-        """Tell the coordinator what may leave, and give the error that the site's owner should see."""
-        told = str(error.revealed() if self._candid else error)
-        reason = told[:MAX_REASON].encode(errors="backslashreplace").decode()
-        refusal = wire.Refusal(reason=reason, bad_input=isinstance(error, InputError))
-        if self._send(wire.Uplink(refusal=refusal)) or self._send(OUT_OF_BYTES):
-            self._connection.await_end()
-        return error.revealed()
+    @contextmanager
+    def _refusing(self) -> Iterator[None]:
+        """Tell the coordinator as much of a fault as may leave, and raise all of it for the site's owner."""
+        try:
+            yield
+        except Exception as fault:
+            error = _as_refusal(fault, self._terms.scheme)
+            told = str(error.revealed() if self._site.local else error)
+            reason = told[:MAX_REASON].encode(errors="backslashreplace").decode()
+            refusal = wire.Refusal(reason=reason, bad_input=isinstance(error, InputError))
+            # If the fault is that the stream has ended, this raises that again, and nothing is paid.
+            if self._send(wire.Uplink(refusal=refusal)) or self._send(OUT_OF_BYTES):
+                self._connection.await_end()
+            raise error.revealed() from None
 
     def _send(self, message: wire.Uplink, job: str = "", version: str | None = None) -> bool:
         """False, with nothing sent, if `max_uplink` has no room for it."""

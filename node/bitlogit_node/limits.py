@@ -3,9 +3,8 @@
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from bitlogit.engine.policy import STANDING, Policy, Terms
+from bitlogit.engine.policy import STANDING, Policy
 from bitlogit.errors import InputError
-from bitlogit.journal.invite import Invite
 
 
 @dataclass(frozen=True)
@@ -27,10 +26,3 @@ class Limits:
             policy = Policy.parse(text, str(self.file), policy)
         given = {name: value for name, value in vars(self).items() if name != "file" and value is not None}
         return replace(policy, **given)
-
-
-def terms_of(invite: Invite) -> Terms:
-    try:
-        return Terms.from_json(invite.terms or {})
-    except (TypeError, ValueError):
-        raise InputError("The invite's terms can't be read. Install the coordinator's release.") from None

@@ -19,7 +19,8 @@ from bitlogit_coordinator.hosting import Hosting
 from bitlogit_coordinator.journal import Journal
 from bitlogit_coordinator.live import WaitLimits
 from bitlogit_coordinator.settings import Settings
-from bitlogit_node.node import Node, NodeSettings
+from bitlogit_node.node import Node
+from bitlogit_node.site import NodeSettings
 from bitlogit_proto import exchange_pb2 as wire
 from bitlogit_proto import journal_pb2 as stored
 from bitlogit_proto.messages import VERSION, decode_request

@@ -12,7 +12,8 @@ from bitlogit.engine.job import Job
 from bitlogit.errors import BitlogitError, InputError, ProtocolError
 from bitlogit.schemes.options import Options
 from bitlogit_node.connection import connect
-from bitlogit_node.node import Node, NodeSettings
+from bitlogit_node.node import Node
+from bitlogit_node.site import NodeSettings
 from bitlogit_node.site_file import SiteFile
 from bitlogit_proto import exchange_pb2 as wire
 from network.support import experiment, hello, run_node, send, serving, until
@@ -87,7 +88,7 @@ def test_a_node_holds_the_coordinator_to_the_terms_in_its_invite(tmp_path):
 
 
 def test_a_node_of_another_revision_refuses(tmp_path, monkeypatch):
-    monkeypatch.setattr("bitlogit_node.node.revision", lambda scheme, files: f"{scheme} 99")
+    monkeypatch.setattr("bitlogit_node.site.revision", lambda scheme, files: f"{scheme} 99")
     with serving(tmp_path, experiment()), pytest.raises(InputError, match="revision is grouped 99"):
         run_node(tmp_path)
 

@@ -104,7 +104,6 @@ def test_max_uplink_holds_over_restarts(tmp_path, state):
     ("request_", "cause"),
     [
         (ask(b"", 0, 10, scheme="os:system"), "No scheme named"),
-        (ask(b"", 0, 10**9), "were asked for"),
         (ask(b"", 0, 1, scheme="pooled", kind="sums"), "`min_rows`"),
         (ask(b"", 0, 100, scheme="pooled", kind="sums"), "pooled|request"),
         (ask(b"\xff", 0, 10), "well-formed"),
@@ -114,6 +113,11 @@ def test_a_bad_request_gets_a_refusal_and_no_rows(tmp_path, request_, cause):
     with greedy(tmp_path, request_) as received, pytest.raises(BitlogitError, match=cause):
         run_node(tmp_path)
     assert received[1].refusal.reason and not received[1].payload
+
+
+def test_rows_that_the_node_lacks_are_refused(tmp_path, state):
+    with greedy(tmp_path, ask(state, 0, 10**9)), pytest.raises(ProtocolError, match="were asked for"):
+        run_node(tmp_path)
 
 
 def test_a_node_ends_without_a_coordinator(tmp_path):

@@ -20,7 +20,8 @@ from bitlogit_coordinator.hosting import Hosting
 from bitlogit_coordinator.study import Study
 from bitlogit_node.connection import connect
 from bitlogit_node.limits import Limits
-from bitlogit_node.node import Node, NodeSettings
+from bitlogit_node.node import Node
+from bitlogit_node.site import NodeSettings
 from bitlogit_proto.channels import WrongToken
 from network.support import experiment, hello, send, until
 

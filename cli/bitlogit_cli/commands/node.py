@@ -9,7 +9,8 @@ from bitlogit.errors import InputError
 from bitlogit.journal.invite import state_folder
 from bitlogit_cli import jobs
 from bitlogit_cli.terminal import log, plain
-from bitlogit_node.node import Node, NodeSettings
+from bitlogit_node.node import Node
+from bitlogit_node.site import NodeSettings
 from bitlogit_proto.messages import is_name
 
 
