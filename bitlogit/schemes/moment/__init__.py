@@ -40,7 +40,9 @@ class SignedRow(RotaQuery):
                 innovations = (values[:, 1:] - correlation * values[:, :-1]) / math.sqrt(1 - correlation**2)
                 values = np.hstack([values[:, :1], innovations])
             if code.width < design.dim:
-                values = np.take_along_axis(values, _columns(code, self.turns(block, len(values))), axis=1)
+                values = np.take_along_axis(
+                    values, held_columns(code, self.turns(block, len(values))), axis=1
+                )
             return code.encode(values * (2 * block.labels[:, None] - 1), block.stream())
 
         return encode
@@ -59,7 +61,7 @@ class _Tally:
             if self._code.width == self._dim:
                 total += terms.sum(axis=0)
             else:
-                total += np.bincount(_columns(self._code, turn).ravel(), terms.ravel(), self._dim)
+                total += np.bincount(held_columns(self._code, turn).ravel(), terms.ravel(), self._dim)
         self._by_turn += np.bincount(turn % self._dim, minlength=self._dim)
 
     def solve(self) -> tuple[Floats, Floats | None]:
@@ -113,7 +115,7 @@ def predict(options: Options, design: Design, theta: Floats, rows: int) -> Float
     return _carry(design.mixing.T, _carry(jacobian, _noise(moment, code.energies, pairs)))
 
 
-def _columns(code: MomentCode, turn: Integers) -> Integers:
+def held_columns(code: MomentCode, turn: Integers) -> Integers:
     """(turns, width): each message holds the next columns in rotation."""
     dim = code.design.dim
     return ((turn * code.width % dim)[:, None] + np.arange(code.width)) % dim
@@ -122,7 +124,7 @@ def _columns(code: MomentCode, turn: Integers) -> Integers:
 def _pair_counts(code: MomentCode, by_turn: Floats) -> Floats:
     """(dim, dim) messages that hold both of two columns, from the count of each turn modulo dim."""
     held = np.zeros((code.design.dim,) * 2)
-    np.put_along_axis(held, _columns(code, np.arange(len(held))), 1.0, axis=1)
+    np.put_along_axis(held, held_columns(code, np.arange(len(held))), 1.0, axis=1)
     return (held.T * by_turn) @ held
 
 
