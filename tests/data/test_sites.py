@@ -108,7 +108,8 @@ def separated(share):
 def test_separation_is_flagged(scheme, share):
     result = fit(*separated(share), scheme=scheme)
     json.dumps(result, allow_nan=False)
-    assert "marker" in (result["reason"] or result["warnings"][0])
+    cause = "separation" if (scheme, share) == ("score", 1) else "marker"  # messages show only the symptom
+    assert cause in (result["reason"] or result["warnings"][0])
     assert max(abs(estimate or 0) for estimate in by_name(result).values()) < 1e6
     if scheme == "score" and result["converged"]:
         # At these bits, no row of the other class looks like one such row. So the interval is opened wide.
