@@ -18,7 +18,7 @@ def arithmetic() -> str:
     """Equal on two machines if their NumPy, its vector instructions and its BLAS kernels round alike."""
     digest = hashlib.sha256(np.__version__.encode())
     for dtype in (np.float32, np.float64):
-        matrix = (997 / np.arange(1.0, 1 + 67 * 19) % 1).reshape(67, 19).astype(dtype)
+        matrix: Any = (997 / np.arange(1.0, 1 + 67 * 19) % 1).reshape(67, 19).astype(dtype)
         gram = matrix.T @ matrix
         solved = np.linalg.solve(gram, matrix[0])
         for probe in (gram, matrix @ solved, matrix @ gram, np.exp(matrix), np.log1p(matrix)):

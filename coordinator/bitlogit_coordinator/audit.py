@@ -89,7 +89,7 @@ def _other_revision(journal: Journal) -> str:
 def _with_reference(settings: Settings, moved: Path | None) -> Settings:
     if not settings.job.data.reference:
         return settings
-    path = moved or Path(settings.job.data.reference)
+    path = moved or Path(str(settings.job.data.reference))
     if not path.is_file():
         raise InputError(f"The run's reference file is not at {path}. Pass `reference` with its place.")
     if file_digest(path) != settings.reference_content:

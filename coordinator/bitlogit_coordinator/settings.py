@@ -27,7 +27,7 @@ class Settings:
     @classmethod
     def of(cls, job: Job, workers: int, files: tuple[str, ...] = (), devices: int = 0) -> "Settings":
         """With the reference file as it is now."""
-        reference = job.data.reference
+        reference = str(job.data.reference or "")
         if reference and not Path(reference).is_file():
             raise InputError(f"The reference {reference} is not a file. Check the path.")
         return cls(job, workers, files, file_digest(Path(reference)) if reference else None, devices)

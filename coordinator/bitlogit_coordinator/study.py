@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Callable, Sequence
-from dataclasses import asdict
 from pathlib import Path
 from typing import NoReturn, Self
 
@@ -88,7 +87,7 @@ class Study:
             self.queue.tell(job, wire.JobUpdate(notice=notice))
 
         def observe(step: Progress) -> None:
-            self.queue.tell(job, wire.JobUpdate(progress=json.dumps(asdict(step))))
+            self.queue.tell(job, wire.JobUpdate(progress=json.dumps(vars(step))))
 
         asker, flags = job.request["asker"], job.request["flags"]
         settings = Settings.of(_parse_job(job.request["job"]), len(job.sites), tuple(job.sites))

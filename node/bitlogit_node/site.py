@@ -12,6 +12,7 @@ from bitlogit.engine.responder import Responder
 from bitlogit.engine.revision import revision
 from bitlogit.errors import BitlogitError, InputError
 from bitlogit.journal.invite import Invite
+from bitlogit.protocol import Shard
 from bitlogit_node.account import Account
 from bitlogit_node.limits import Limits
 from bitlogit_proto import exchange_pb2 as wire
@@ -93,6 +94,7 @@ class Site:
         """For a single run, or for one job of a study."""
         if (own := revision(welcome.scheme, bool(self.file))) != welcome.revision:
             raise InputError(f"The node's revision is {own}, not {welcome.revision}. Install one release.")
+        shard: Shard
         if self.file:
             if job != self._job and self.file.refresh():
                 self.log(f"{self.file.path} has changed, and is read again.")
