@@ -1,6 +1,7 @@
 """The coordinator of a fleet, over real calls."""
 
 import json
+import re
 import threading
 import time
 
@@ -115,17 +116,16 @@ def test_a_crowd_is_paced_and_holds_no_thread(tmp_path):
         until(lambda: status(fetch, greeting) is StatusCode.OK, 10)  # though none of them has answered
 
 
-@pytest.mark.parametrize("order", ["label", "a"])
-def test_devices_that_come_sorted_give_a_right_fit_or_the_reason(tmp_path, order):
+@pytest.mark.parametrize(
+    ("blur", "reason"), [(0, "random (time|order)"), (1, "^The messages that came early")]
+)
+def test_devices_that_come_sorted_by_label_end_with_that_reason(tmp_path, blur, reason):
     features, labels = draw_rows(4000)
-    rows = np.argsort(labels if order == "label" else features[:, 1], kind="stable")
+    rows = np.argsort(labels + blur * np.random.default_rng(1).standard_normal(4000), kind="stable")
     with Fleet(tmp_path, 4000) as fleet:
         send_rows(tmp_path, features[rows], labels[rows])
         result = fleet.future.result(60)
-    if result["converged"]:
-        assert worst_error(result) < 4.5
-    else:
-        assert "came early are unlike those that came late" in result["reason"]
+    assert not result["converged"] and re.search(reason, result["reason"])
 
 
 @pytest.mark.parametrize("fault", ["twice", "bits"])
