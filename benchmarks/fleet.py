@@ -24,6 +24,7 @@ import numpy as np
 from benchmarks.cluster import BITLOGIT, Cluster
 from bitlogit.arrays import Floats
 from bitlogit.data.readers.files import TableFile
+from bitlogit.data.schema import Schema, parse_schema
 from bitlogit.device import Sender, row_key
 from bitlogit.protocol import cut
 from bitlogit_cli.commands.devices import AT_ONCE, read_rows
@@ -37,7 +38,7 @@ def serve_empty(style: str) -> None:
     """Print the port, and answer with nothing until standard input closes."""
 
     def prepare(server: Any, behaviour: Any) -> Any:
-        calls = {"Call": grpc.unary_unary_rpc_method_handler(behaviour)}
+        calls: Any = {"Call": grpc.unary_unary_rpc_method_handler(behaviour)}
         server.add_generic_rpc_handlers([grpc.method_handlers_generic_handler("Empty", calls)])
         print(server.add_insecure_port("127.0.0.1:0"), flush=True)
         return server
@@ -66,7 +67,7 @@ def empty_rate(style: str) -> float:
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as server:
         assert server.stdout
         with grpc.insecure_channel(f"127.0.0.1:{int(server.stdout.readline())}") as channel:
-            call = channel.unary_unary("/Empty/Call")
+            call: Any = channel.unary_unary("/Empty/Call")
             call(b"", timeout=60, wait_for_ready=True)
             began = time.perf_counter()
             for span in cut(range(EMPTY_CALLS), AT_ONCE):
@@ -75,8 +76,8 @@ def empty_rate(style: str) -> float:
             return EMPTY_CALLS / (time.perf_counter() - began)
 
 
-def draw_rows(files: list[Path], sender: Sender, count: int) -> tuple[Floats, Floats]:
-    fleets = [read_rows(TableFile(path), sender.schema) for path in files]
+def draw_rows(files: list[Path], schema: Schema, count: int) -> tuple[Floats, Floats]:
+    fleets = [read_rows(TableFile(path), schema) for path in files]
     table = np.vstack([np.column_stack(rows.read(range(len(rows)))) for rows in fleets])
     drawn = table[np.random.default_rng(0).integers(len(table), size=count)]
     return drawn[:, :-1], drawn[:, -1]
@@ -94,38 +95,44 @@ def watch_memory(process: subprocess.Popen[bytes], peaks: list[int]) -> None:
         time.sleep(0.05)
 
 
-def run_fleet(folder: Path, files: list[Path], options: list[Any], devices: int, tls: bool) -> dict[str, Any]:
-    """With `tls`, each device has a new connection. Otherwise they share one."""
+def run_fleet(folder: Path, options: list[Any], features: Floats, labels: Floats) -> dict[str, Any]:
+    """The devices share one connection, as those of `bitlogit devices` do."""
+    peaks: list[int] = []
     with Cluster(folder) as cluster:
-        if tls:
-            own_credentials(folder)
-            options = [*options, "--certificate", folder / OWN_FILE, "--key", folder / OWN_FILE]
-        cluster.coordinator(*options, "--devices", devices, "--deadline", DEADLINE)
-        peaks: list[int] = []
+        cluster.coordinator(*options)
         threading.Thread(
             target=watch_memory, args=(cluster.processes["coordinator"], peaks), daemon=True
         ).start()
-
-        def alone(row: int) -> None:
-            with closing(Sender(cluster.invite, folder / "state" / str(row), 60)) as own:
-                own.deliver([row_key(b"")], features[row : row + 1], labels[row : row + 1])
-
         with closing(Sender(cluster.invite, folder / "state", 60)) as sender:
-            features, labels = draw_rows(files, sender, devices)
             began = time.perf_counter()
-            if tls:
-                with ThreadPoolExecutor(TLS_AT_ONCE) as pool:
-                    list(pool.map(alone, range(devices)))
-            else:
-                for span in cut(range(devices), AT_ONCE):
-                    rows = slice(span.start, span.stop)
-                    sender.deliver([row_key(b"%d" % row) for row in span], features[rows], labels[rows])
+            for span in cut(range(len(labels)), AT_ONCE):
+                rows = slice(span.start, span.stop)
+                sender.deliver([row_key(b"%d" % row) for row in span], features[rows], labels[rows])
             seconds = time.perf_counter() - began
         if cluster.wait("coordinator") not in (0, 3):
             raise RuntimeError(cluster.log("coordinator"))
-        size = (cluster.out / "journal").stat().st_size
-        result = json.loads((cluster.out / "result.json").read_text())
-        return result | {"seconds": seconds, "peak": max(peaks), "journal": size}
+        result: dict[str, Any] = json.loads((cluster.out / "result.json").read_text())
+        return result | {
+            "seconds": seconds,
+            "peak": max(peaks),
+            "journal": (cluster.out / "journal").stat().st_size,
+        }
+
+
+def tls_rate(folder: Path, options: list[Any], features: Floats, labels: Floats) -> float:
+    """Devices a second, when each reads the invite, stores its message and connects all on its own."""
+
+    def alone(row: int) -> None:
+        with closing(Sender(cluster.invite, folder / "state" / str(row), 60)) as sender:
+            sender.deliver([row_key(b"")], features[row : row + 1], labels[row : row + 1])
+
+    with Cluster(folder) as cluster, ThreadPoolExecutor(TLS_AT_ONCE) as pool:
+        own_credentials(folder)
+        cluster.coordinator(*options, "--certificate", folder / OWN_FILE, "--key", folder / OWN_FILE)
+        alone(0)
+        began = time.perf_counter()
+        list(pool.map(alone, range(1, len(labels))))
+        return (len(labels) - 1) / (time.perf_counter() - began)
 
 
 def main() -> None:
@@ -133,7 +140,7 @@ def main() -> None:
     parser.add_argument(
         "folder", nargs="?", type=Path, default=Path(__file__).parents[1] / "examples/flights"
     )
-    parser.add_argument("--devices", type=int, default=100_000)
+    parser.add_argument("--devices", type=int, default=200_000)
     parser.add_argument("--bits", type=int, default=16)
     parser.add_argument("--epsilon", type=float)
     arguments = parser.parse_args()
@@ -144,11 +151,12 @@ def main() -> None:
         folder = Path(scratch)
         schema = folder / "schema.toml"
         schema.write_bytes(subprocess.check_output([*BITLOGIT, "schema", *files, "--label", "late"]))
-        options = ["--schema", schema, "--bits", arguments.bits]
+        options = ["--schema", schema, "--bits", arguments.bits, "--devices", devices, "--deadline", DEADLINE]
         options += ["--epsilon", arguments.epsilon] if arguments.epsilon else []
+        features, labels = draw_rows(files, parse_schema(schema.read_text()), devices)
         empty = {style: empty_rate(style) for style in ("asyncio", "thread")}
-        run = run_fleet(folder / "shared", files, options, devices, tls=False)
-        apart = run_fleet(folder / "apart", files, options, min(devices, TLS_DEVICES), tls=True)
+        run = run_fleet(folder / "shared", options, features, labels)
+        apart = tls_rate(folder / "apart", options, features[:TLS_DEVICES], labels[:TLS_DEVICES])
     rate = 2 * devices / run["seconds"]
     print(f"{devices:,} devices, {len(run['coefficients'])} coefficients, {arguments.bits} bits")
     print(f"  {run['reason'] or 'converged'}, in {run['seconds']:.0f} s")
@@ -156,7 +164,7 @@ def main() -> None:
         "  empty handler: " + ", ".join(f"{calls:,.0f} calls/s ({style})" for style, calls in empty.items())
     )
     print(f"  fleet: {rate:,.0f} calls/s, {rate / max(empty.values()):.2f} of the quicker")
-    print(f"  a new TLS connection for each: {apart['rows'] / apart['seconds']:,.0f} devices/s")
+    print(f"  a new TLS connection for each: {apart:,.0f} devices/s")
     down, up = (run[way]["wire_bytes"] / devices for way in ("downlink", "uplink"))
     print(
         f"  bytes for each device: {down:,.0f} down, {up:,.0f} up, {run['journal'] / devices:.1f} journalled"

@@ -17,7 +17,7 @@ from bitlogit_coordinator.fleet.tickets import round_of
 from bitlogit_coordinator.journal import Journal
 from bitlogit_proto import device_pb2 as wire
 from bitlogit_proto.channels import open_channel
-from bitlogit_proto.device_wire import SERVICE, ticket_number
+from bitlogit_proto.device_wire import SERVICE, OfferTerms, ticket_number
 from devices.support import Fleet, calling, draw_rows, send_rows, worst_error
 from network.support import forge, until
 
@@ -36,10 +36,9 @@ def stored(folder):
         return [journal.frame_at(offset) for offset in journal.frames]
 
 
-@pytest.mark.parametrize("epsilon", [None, 6])
-def test_a_fleet_is_fitted_from_exactly_n_messages(tmp_path, epsilon):
+def test_a_fleet_is_fitted_from_exactly_n_messages(tmp_path):
     features, labels = draw_rows(3100)
-    with Fleet(tmp_path, 3030, bits=7, epsilon=epsilon) as fleet:
+    with Fleet(tmp_path, 3030, bits=7) as fleet:
         send_rows(tmp_path, features[:1500], labels[:1500])
         interim = json.loads((tmp_path / "interim.json").read_text())
         send_rows(tmp_path, features[1500:], labels[1500:], first=1500)
@@ -51,6 +50,16 @@ def test_a_fleet_is_fitted_from_exactly_n_messages(tmp_path, epsilon):
     assert [result["rows"], *counts] == [3030, 3030, 3030 * 7, 0]
     checked = audit(tmp_path)
     assert not checked.obstacle and checked.result["coefficients"] == result["coefficients"]
+
+
+def test_a_private_fleet_states_its_epsilon_and_reads_the_noisy_messages(tmp_path):
+    with Fleet(tmp_path, 20_000, epsilon=8) as fleet, calling(fleet.invite) as (fetch, _):
+        assert fleet.invite.terms["epsilon"] == OfferTerms.from_bytes(fetch().terms).epsilon == 8
+        send_rows(tmp_path, *draw_rows(2500))
+        result = fleet.at_deadline()
+    # The noise can't be seeded. This slope is 1, with a standard error near 0.1.
+    assert result["coefficients"][1]["estimate"] > 0.3
+    assert result["uplink"]["messages"] == 2500 and not audit(tmp_path).obstacle
 
 
 def test_bad_calls_are_refused_and_a_ticket_counts_once(tmp_path):
