@@ -24,6 +24,7 @@ ALL_ZERO = -1
 # A quotient is sent as its bucket, in unary, and its place in the bucket. The first four hold one value each.
 BUCKET_BITS = np.maximum(np.arange(MAX_WIDTH + 4) - 3, 0)
 BUCKET_STARTS = np.cumsum(1 << BUCKET_BITS) - (1 << BUCKET_BITS)
+SMALL_BUCKETS = np.searchsorted(BUCKET_STARTS, np.arange(4096), side="right") - 1
 LOG_RANGE = 200.0
 """Positive values lie within e^±200, so that products of a few stay finite."""
 
@@ -151,7 +152,10 @@ def _best_orders(naturals: Integers) -> Integers:
 
 
 def _buckets(naturals: Integers, orders: Integers) -> Integers:
-    return np.searchsorted(BUCKET_STARTS, naturals >> orders, side="right") - 1
+    quotients = naturals >> orders
+    if quotients.max(initial=0) < len(SMALL_BUCKETS):
+        return SMALL_BUCKETS[quotients]
+    return np.searchsorted(BUCKET_STARTS, quotients, side="right") - 1
 
 
 def _fold(integers: Integers) -> Integers:

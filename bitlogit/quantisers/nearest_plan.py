@@ -76,7 +76,7 @@ def plan_nearest(dim: int, bits: int, law: NormLaw) -> Plan:
     for _ in range(LLOYD_STEPS):
         # Where norms crowd near the reach, a full step overshoots.
         trial = attempt(best.book.lengths * (best.centroids / best.book.lengths).clip(0.5, 2) ** rate)
-        best, rate = (trial, rate) if trial.energy < best.energy else (best, rate / 3)
+        best, rate = (trial, 1.5 * rate) if trial.energy < best.energy else (best, rate / 3)
     best = _trial(best.book, law, best.stretches, best.responses, points=24, nodes=33)
     # The grid's error goes as the square of its step, so a coarser grid's result takes it from 1e-3 to 1e-4.
     responses = np.maximum.accumulate((4 * best.responses - best.book.contest(best.stretches, 17)[2]) / 3)
