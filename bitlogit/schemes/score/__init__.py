@@ -4,6 +4,7 @@ Between rounds the coordinator takes a Newton step. docs/score.md gives the meth
 """
 
 from bitlogit.schemes.first_look import Products
+from bitlogit.schemes.moment import SignedRow
 from bitlogit.schemes.scheme import Scheme
 from bitlogit.schemes.score.estimator import estimate
 from bitlogit.schemes.score.learning.query import PlanQuery
@@ -27,6 +28,6 @@ SCHEME = Scheme(
             "unknown-law",
         }
     ),
-    queries=(Scores, PlanQuery, Products, ColumnRanges, Hessian, Lengths, Correction, Rises),
+    queries=(Scores, SignedRow, PlanQuery, Products, ColumnRanges, Hessian, Lengths, Correction, Rises),
     revision=2,
 )

@@ -18,6 +18,7 @@ from bitlogit.schemes.score.messages import Scores
 from bitlogit.schemes.score.parts import Channel
 from bitlogit.schemes.score.planning import Planner, Tuning
 from bitlogit.schemes.score.schedule import deal_rounds
+from bitlogit.schemes.score.signs import SignRound, sign_covariance
 from bitlogit.schemes.score.whitening import Whitening
 from bitlogit.schemes.task import Spans, Task
 
@@ -116,7 +117,7 @@ class DecodedRound:
 
 
 class WhitenedScores(Channel):
-    rounds: list[DecodedRound]
+    rounds: list[DecodedRound | SignRound]
 
     def __init__(self, task: Task, law: LengthLaw) -> None:
         options, budget, kept = task.options, task.options.budget, law.kept
@@ -153,6 +154,11 @@ class WhitenedScores(Channel):
             temper, reach = tuning.weighting.temper, tuning.weighting.reach
             query = replace(query, code=tuning.code, temper=temper, reach=reach, word_bits=tuning.word_bits)
             parts.append(quantised_part(whitening, tuning, levels.shares[1] if levels else 1))
+        signs = sign_covariance(task.options, task.design, theta)
+        if signs is not None and self._tuning and np.vdot(signs, hessian) < self._tuning.variance:
+            self.rounds.append(other := SignRound(task, theta, hessian, signs))
+            task.listen(other.query, spans, other.receive)
+            return
         self._query, round_ = query, DecodedRound(task, query, parts, spans)
         self.rounds.append(round_)
         task.listen(query, spans, round_.receive)
@@ -161,17 +167,20 @@ class WhitenedScores(Channel):
     def far_noise(self, weights: Floats, directions: Floats, lengths: Floats) -> tuple[Floats, Floats]:
         """A code carries a rare long vector less well than the rest, so far messages count by their own
         outer products."""
-        if self._tuning is None or self._tuning.word_bits:
+        if self._tuning is None or self._tuning.word_bits or not lengths.any():
             return super().far_noise(weights, directions, lengths)
         tried, variances, chances = self._try_far_vectors(self._tuning)
         rows = np.array([round_.rows for round_ in self.rounds])
         mean_weight, total = weights @ rows / rows.sum(), np.zeros(len(directions))
         for weight, round_ in zip(weights, self.rounds, strict=True):
-            far = round_.far
+            assert isinstance(round_, DecodedRound)  # only a design has others, and it has no far rows
+            far, part = round_.far, round_.parts[-1]
             shares = 1 - 1 / (1 + np.interp(row_norms(far), tried, np.maximum.accumulate(variances)))
-            along = far @ round_.parts[-1].unwhitening @ directions.T
-            total += (weight**2 * shares + (weight - mean_weight) ** 2) @ along**2
-        return total, np.interp(lengths, tried, chances, left=0)
+            whitened = part.unwhitening @ directions.T
+            total += (weight**2 * shares + (weight - mean_weight) ** 2) @ (far @ whitened) ** 2
+            # The round's `noise` has counted them too, as if they were spread over all directions.
+            total -= weight**2 * part.noise / part.energy * (far**2).sum() * (whitened**2).mean(axis=0)
+        return total.clip(0), np.interp(lengths, tried, chances, left=0)
 
     def _try_far_vectors(self, tuning: Tuning) -> tuple[Floats, Floats, Floats]:
         """Far lengths. For each, a decoded vector's relative variance along itself, and its chance of

@@ -29,6 +29,11 @@ class Tuning:
     signal: float  # E‖z‖²
     energy: float  # E‖decoded‖²
 
+    @property
+    def variance(self) -> float:
+        """Of a row's decoded score, once its weight is undone."""
+        return (self.noise + self.signal) * self.weighting.magnification
+
 
 class Planner:
     """Planning takes longer than a small round, so a plan is kept while it fits well enough."""
@@ -47,7 +52,7 @@ class Planner:
                 sums = {name: ratio * getattr(latest, name) for name in ("noise", "signal", "energy")}
                 return replace(latest, weighting=weighting, **sums)
         trials = [self._plan(weighting, excess) for weighting in weightings]
-        self._latest = min(trials, key=lambda each: (each.noise + each.signal) * each.weighting.magnification)
+        self._latest = min(trials, key=lambda each: each.variance)
         return self._latest
 
     def _law(self, weighting: Weighting, excess: float) -> NormLaw:

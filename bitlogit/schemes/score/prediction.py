@@ -11,6 +11,7 @@ from bitlogit.schemes.score.channel import quantised_part
 from bitlogit.schemes.score.known_laws import DesignLaw
 from bitlogit.schemes.score.learning import prediction as learning
 from bitlogit.schemes.score.planning import Planner
+from bitlogit.schemes.score.signs import sign_covariance
 from bitlogit.schemes.score.whitening import Whitening
 
 
@@ -25,6 +26,9 @@ def predict(options: Options, design: Design, theta: Floats, rows: int) -> Float
     each_row: Floats = np.linalg.solve(hessian, np.linalg.solve(hessian, part.shape).T) * (
         part.noise + part.signal
     )
+    signs = sign_covariance(options, design, theta)
+    if signs is not None and np.vdot(signs, hessian) < tuning.variance:
+        return signs / rows
     # After N rows the whitened error is energy / N, and the next rows' scores are longer by about that share.
     share = float((each_row * hessian).sum()) / rows
     return each_row / rows * (1 + share * math.log1p(1 / share))
