@@ -52,7 +52,7 @@ class Dispatcher:
         """Whether the run can still use this site's node."""
         with self.changed:
             refused = any(self.journal.members[number].name == site for number in self.refusals)
-            return not (self._finished or self._farewell or refused)
+            return site in self.journal.settings.files and not (self._finished or self._farewell or refused)
 
     def welcome(self, outbox: Outbox, hello: wire.Hello, size: int) -> None:
         with self._guarded(outbox) as is_open:

@@ -16,7 +16,7 @@ from bitlogit_proto import journal_pb2 as stored
 
 RESULT, LEDGER, COEFFICIENTS = "result.json", "ledger.csv", "coefficients.csv"
 OUTPUTS = (RESULT, LEDGER, COEFFICIENTS, FILE_NAME)
-INVITE, INVITES, LOG = "invite", "invites", "run.log"
+INVITE, INVITES, LOG, QUEUE = "invite", "invites", "run.log", "queue"
 
 
 def fresh_folder(parent: Path) -> Path:
@@ -59,8 +59,8 @@ def require_unused(folder: Path, unless: str) -> None:
     """Make the folder. It may hold a run's files only beside the file `unless`, which accounts for them."""
     if folder.exists() and not folder.is_dir():
         raise InputError(f"{folder} is not a folder. Pass another `out`.")
-    for name in () if (folder / unless).exists() else OUTPUTS:
-        if (folder / name).exists():
+    for name in () if (folder / unless).exists() else (*OUTPUTS, QUEUE):
+        if (folder / name).is_file():
             raise InputError(f"{folder} holds a {name} that a run would overwrite. Pass another `out`.")
     folder.mkdir(parents=True, exist_ok=True)
 

@@ -9,10 +9,10 @@ from typing import Any
 
 from bitlogit.errors import BitlogitError, InputError
 from bitlogit.journal.log import RecordFile
+from bitlogit_coordinator.folder import QUEUE
 from bitlogit_proto import study_pb2 as wire
 
 FORMAT = 1
-FILE_NAME = "study"
 
 
 @dataclass
@@ -34,7 +34,7 @@ class JobQueue:
         self.changed = Condition()
         self.study = self.address = ""
         self.jobs: dict[str, QueuedJob] = {}  # by the analyst's id
-        self._folder, self._file = folder, RecordFile(folder / FILE_NAME, writable=True)
+        self._folder, self._file = folder, RecordFile(folder / QUEUE, writable=True)
         for _, body in self._file.scan():
             self._apply(json.loads(body))
         if not self.study:
@@ -55,6 +55,9 @@ class JobQueue:
         return self.jobs[request.id]
 
     def end(self, job: QueuedJob, error: BitlogitError | None) -> None:
+        for earlier in self.jobs.values():
+            if earlier.ended:  # its followers have had the time of a whole job to catch up
+                earlier.updates = []
         failure = error and {"reason": str(error), "bad_input": isinstance(error, InputError)}
         self._write({"ended": job.request["id"], "failure": failure})
 

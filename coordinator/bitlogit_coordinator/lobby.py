@@ -32,9 +32,9 @@ class Lobby:
     def open(self, run: Dispatcher) -> None:
         """Hand the nodes that wait, and those that come, to this run."""
         with self._lock:
-            self._run, waiting, self._waiting = run, self._waiting, {}
-            for outbox, hello, size in waiting.values():
-                self._hand_over(run, outbox, hello, size)
+            self._run = run
+            for site in list(filter(run.wants, self._waiting)):
+                self._hand_over(run, *self._waiting.pop(site))
 
     def shut(self, farewell: Refused) -> None:
         with self._lock:

@@ -12,9 +12,9 @@ from bitlogit.errors import BitlogitError, InputError
 from bitlogit.journal.log import note
 from bitlogit_coordinator.analysts import MAX_FOLLOWERS, AnalystService
 from bitlogit_coordinator.dispatcher import FAILED, PAUSED, Dispatcher
-from bitlogit_coordinator.folder import INVITES, LOG, open_journal, require_unused, write_outputs
+from bitlogit_coordinator.folder import INVITES, LOG, QUEUE, open_journal, require_unused, write_outputs
 from bitlogit_coordinator.hosting import Endpoint, Hosting
-from bitlogit_coordinator.jobs import FILE_NAME, JobQueue, QueuedJob
+from bitlogit_coordinator.jobs import JobQueue, QueuedJob
 from bitlogit_coordinator.live import LiveTransport, WaitLimits
 from bitlogit_coordinator.lobby import Lobby
 from bitlogit_coordinator.service import Server
@@ -38,7 +38,7 @@ class Study:
         log: Callable[[str], None],
         as_flags: Callable[[str], str] = str,
     ) -> None:
-        require_unused(folder, unless=FILE_NAME)
+        require_unused(folder, unless=QUEUE)
         self._sites, self._log, self._as_flags = sorted(sites), log, as_flags
         self.queue = JobQueue(folder)
         self._running: tuple[QueuedJob, Dispatcher] | None = None

@@ -9,6 +9,7 @@ import pytest
 from bitlogit.data.selection import select
 from bitlogit.data.spec import TableSpec
 from bitlogit.engine.job import Job
+from bitlogit.engine.local import simulate
 from bitlogit.errors import BitlogitError, InputError, ProtocolError
 from bitlogit.schemes.options import Options
 from bitlogit_node.connection import connect
@@ -38,6 +39,13 @@ def test_each_site_has_an_invite_that_is_good_for_its_name_alone(tmp_path, sites
             run_node(tmp_path, file=sites[0], invite=tmp_path / "relabelled")
         run_sites(tmp_path, sites, ["invites/east", "invites/west"])
         assert [site["name"] for site in future.result()["sites"]] == ["east", "west"]
+
+
+def test_named_sites_draw_the_same_synthetic_rows_as_nameless_ones(tmp_path):
+    job = experiment(workers=2)
+    with serving(tmp_path, job, workers=2, sites=("east", "west")) as (_, future):
+        run_sites(tmp_path, [None, None], ["invites/west", "invites/east"])
+        assert future.result()["coefficients"] == simulate(job)["coefficients"]
 
 
 def test_a_stranger_with_the_shared_invite_cant_end_the_run_or_unseat_a_site(tmp_path, sites):

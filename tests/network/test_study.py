@@ -16,7 +16,9 @@ from bitlogit.journal.invite import Invite
 from bitlogit.schemes.options import Options
 from bitlogit_coordinator.audit import audit
 from bitlogit_coordinator.client import ask_study
+from bitlogit_coordinator.folder import open_journal
 from bitlogit_coordinator.hosting import Hosting
+from bitlogit_coordinator.settings import Settings
 from bitlogit_coordinator.study import Study
 from bitlogit_node.connection import connect
 from bitlogit_node.limits import Limits
@@ -39,9 +41,9 @@ class Running:
         self.stack, self.nodes = ExitStack(), []
         self.restart()
 
-    def restart(self):
+    def restart(self, sites=("A", "B")):
         self.stack.close()
-        self.study = self.stack.enter_context(Study(self.folder, ["A", "B"], Hosting(), lambda line: None))
+        self.study = self.stack.enter_context(Study(self.folder, sites, Hosting(), lambda line: None))
 
     def node(self, site, **limits):
         invite, file = self.folder / "invites" / site, self.files[site]
@@ -147,6 +149,20 @@ def test_jobs_queue_over_a_restart_and_a_cancelled_one_never_runs(study):
     assert not (study.folder / "jobs/0002/journal").exists()
 
 
+def test_a_site_that_is_added_later_waits_out_the_jobs_that_were_asked_before(study):
+    study.restart(["A"])
+    first = study.pool.submit(ask_study, study.invite, job(), 30)
+    until(lambda: study.study.queue.jobs)
+    study.restart()
+    study.node("B")
+    until(lambda: study.logs["B"])
+    study.node("A")
+    study.study.run_next()
+    assert (first.result()["rows"], study.ask(job())["rows"]) == (1500, 3000)
+    with pytest.raises(InputError, match="would overwrite"):
+        open_journal(study.folder, Settings.of(job(), 2))
+
+
 def test_a_running_job_can_be_cancelled(study):
     def interrupt(line):
         raise KeyboardInterrupt
@@ -183,11 +199,11 @@ def test_a_node_notices_that_its_file_has_changed(study, sites):
 
 def test_a_policys_bytes_hold_across_jobs_and_restarts(study, tmp_path):
     policy = tmp_path / "policy.toml"
-    policy.write_text("max_bits = 8\nmax_uplink = 4000\n")
+    policy.write_text("max_bits = 8\nmax_uplink = 2900\n")
     study.node("A", file=policy)
     study.node("B", file=policy, max_uplink=10**6)
     sent = study.ask(job(bits=8))["sites"][0]["uplink"]["wire_bytes"]
-    assert 2000 < sent < 4000
+    assert 1500 < sent < 2900
     study.stop_nodes()
     study.node("A", file=policy), study.node("B", file=policy, max_uplink=10**6)
     with pytest.raises(InputError, match=r"A: .*max_uplink"):
