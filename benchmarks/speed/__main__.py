@@ -4,6 +4,7 @@ python -m benchmarks.speed [PART...] [--repeats 3] [--scale 0.1]
 """
 
 import argparse
+import compileall
 import os
 import secrets
 import sys
@@ -27,6 +28,7 @@ TARGETS = {
     "wide": targets.wide,
     "delay": targets.delay,
 }
+PACKAGES = ("bitlogit", "cli", "coordinator", "node", "proto")
 FEATURES = {"commands": features.commands, "api": features.api, "compose": compose.cases}
 
 
@@ -50,6 +52,8 @@ def parse_arguments() -> argparse.Namespace:
 
 def main() -> int:
     arguments = parse_arguments()
+    for package in PACKAGES:  # as an install does, in case Python is told not to save bytecode
+        compileall.compile_dir(ROOT / package, quiet=1)
     rows: list[report.Target] = []
     timings: list[report.Timing] = []
     failed = False

@@ -24,9 +24,12 @@ def load(paths: list[str]):
 
 
 def logistic_regression():
-    sys.modules.setdefault("pandas", None)  # scikit-learn would import it, only because glum installs it
+    """Without the import of pandas, which is here only because glum needs it."""
+    sys.modules.setdefault("pandas", None)
     from sklearn.linear_model import LogisticRegression
 
+    if sys.modules["pandas"] is None:
+        del sys.modules["pandas"]
     return LogisticRegression
 
 

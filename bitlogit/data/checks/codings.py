@@ -93,7 +93,7 @@ def difference(name: str, sites: Mapping[str, AtSite]) -> str:
 def _coding(ordered: NDArray[Any], min_cell: int) -> Coding:
     """From a column's values in order. None of it is a value that fewer than `min_cell` rows share."""
     codes = ordered[(ordered >= CODES[0]) & (ordered <= CODES[-1])]
-    if len(codes) > 0.75 * len(ordered) and not (ordered % 1).any():
+    if len(codes) > 0.75 * len(ordered) and np.array_equal(ordered, np.rint(ordered)):
         values, counts = np.unique(codes, return_counts=True)
         if len(values) > 1 and counts.min() >= max(min_cell, 3, (len(values) > 2) * COMMON * len(ordered)):
             return Coding(codes=tuple(map(int, values)))

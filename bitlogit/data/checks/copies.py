@@ -13,7 +13,7 @@ from typing import Annotated
 import numpy as np
 from msgspec import Meta, Struct
 
-from bitlogit.data.checks.rows import Hashes, Rows, classes, hash_text, hash_values, mix
+from bitlogit.data.checks.rows import Hashes, Rows, classes, hash_text, hash_values, mix, unique
 from bitlogit.data.readers.columns import Column
 from bitlogit.data.readers.spelling import key
 
@@ -117,7 +117,7 @@ def _rarity(rows: Rows, columns: Sequence[Column], positives: int) -> int:
 
 
 def _sketch(smallest: Hashes) -> bytes:
-    distinct = np.unique(smallest)
+    distinct = unique(smallest)
     if len(distinct) < max(FEWEST_SKETCHED, 0.9 * len(smallest)):
         return b""
     words = np.column_stack([mix(distinct ^ np.uint64(word)) for word in range(SKETCH_BITS // 64)]).astype(

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from bitlogit.data.checks.names import suggests_count
-from bitlogit.data.checks.rows import GLANCE, Hashes, Rows, hash_values
+from bitlogit.data.checks.rows import GLANCE, Hashes, Rows, hash_values, unique
 from bitlogit.data.readers.columns import Column
 
 LOOKED_AT = 2**16
@@ -34,7 +34,7 @@ def find(rows: Rows, features: Sequence[Column], label: Column, whole: Sequence[
             every = sum(hash_values(column, rows.read(column, span)) for column in others)
             labels = hash_values(label, rows.read(label, span))
             patterns = {column: every - hash_values(column, rows.read(column, span)) for column in left}
-            left = [column for column in left if len(np.unique(patterns[column] + labels)) == len(labels)]
+            left = [column for column in left if len(unique(patterns[column] + labels)) == len(labels)]
         for column in left:
             counts = rows.read(column, span)
             if 0 <= counts.min() < counts.max() and _is_crossed(column, patterns[column], counts.max()):
@@ -43,7 +43,7 @@ def find(rows: Rows, features: Sequence[Column], label: Column, whole: Sequence[
 
 
 def _is_crossed(column: Column, patterns: Hashes, largest: float) -> bool:
-    pairs = len(patterns) - len(np.unique(patterns))
+    pairs = len(patterns) - len(unique(patterns))
     share = 2 * pairs / len(patterns)
     if suggests_count(column.name) and pairs >= 2 and share >= 0.2:
         return True

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bitlogit.data.checks.names import suggests_id, suggests_time
-from bitlogit.data.checks.rows import GLANCE, Rows
+from bitlogit.data.checks.rows import GLANCE, Rows, unique
 from bitlogit.data.readers.columns import Column
 
 FEW_VALUES = 20
@@ -30,7 +30,7 @@ def _of_text(rows: Rows, column: Column) -> str:
     chosen = column.as_written and not column.declared  # the user has said that these are levels
     if chosen or len(column.levels) <= FEW_VALUES or rows.count >= least * len(column.levels):
         return ""
-    levels = len(np.unique(rows.read(column, range(rows.table.rows))))
+    levels = len(unique(rows.read(column, range(rows.table.rows))))
     if levels <= FEW_VALUES or rows.count >= least * levels:
         return ""
     return "has another value in every few rows, as an id, a name or free text would"
@@ -41,10 +41,10 @@ def _of_numbers(rows: Rows, column: Column) -> str:
     if suggests_time(column.name) and not named:
         return ""
     glance = rows.read(column, rows.first(GLANCE))
-    if not named and len(np.unique(glance)) < len(glance) and not _counts_up(glance):
+    if not named and len(unique(glance)) < len(glance) and not _counts_up(glance):
         return ""
     values = rows.read(column, rows.first(LOOKED_AT)).astype(np.float64)
-    distinct = np.unique(values)
+    distinct = unique(values)
     if named and len(distinct) > min(FEW_VALUES, max(len(values) - 1, 4)):
         return "has the name and the many different whole numbers of an id"
     if _are_instants(distinct) or (distinct % 1).any():

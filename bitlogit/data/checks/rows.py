@@ -55,6 +55,12 @@ class Rows:
         return [column for column in plain if not (self.read(column, span) % 1).any()]
 
 
+def unique(values: NDArray[Any]) -> NDArray[Any]:
+    """As `np.unique`, which is slower and imports numpy.ma."""
+    ordered = np.sort(values)
+    return np.concatenate([ordered[:1], ordered[1:][ordered[1:] != ordered[:-1]]])
+
+
 def hash_values(column: Column, values: NDArray[Any]) -> Hashes:
     """Equal for equal cells of columns of one name, at any site. A row's hash is the sum of its cells'."""
     if column.is_text:

@@ -1,7 +1,7 @@
 """One column of a site's table, once it has been read: numbers, or the codes of levels."""
 
 from bisect import bisect_right
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate
@@ -46,14 +46,19 @@ class Column:
 
     def read(self, rows: range) -> NDArray[Any]:
         """Numbers with NaN, or codes with −1, where a cell is missing. It may be a view: never change it."""
-        if len(self.parts) == 1 or not rows:
-            values = self.parts[0][rows.start : rows.stop : rows.step]
-        else:
-            pieces = []
-            while rows:
-                index = bisect_right(self._starts, rows.start) - 1
-                start = self._starts[index]
-                pieces.append(self.parts[index][rows.start - start : rows.stop - start : rows.step])
-                rows = rows[len(pieces[-1]) :]
-            values = pieces[0] if len(pieces) == 1 else np.concatenate(pieces)
+        first, *later = self.pieces(rows)
+        values = np.concatenate([first, *later]) if later else first
         return values if self.merge is None else self.merge[values]
+
+    def pieces(self, rows: range) -> Iterator[NDArray[Any]]:
+        """These rows of each part that has any, or one empty array."""
+        while True:
+            index = min(bisect_right(self._starts, rows.start), len(self.parts)) - 1
+            start = self._starts[index]
+            yield (piece := self.parts[index][rows.start - start : rows.stop - start : rows.step])
+            if not (rows := rows[len(piece) :]) or not len(piece):
+                return
+
+    @cached_property
+    def dtype(self) -> np.dtype[Any]:
+        return np.result_type(*{part.dtype for part in self.parts})

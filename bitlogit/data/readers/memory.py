@@ -70,7 +70,7 @@ class _MemorySource(Source):
             if isinstance(column, list | tuple) and column and isinstance(column[0], int | float):
                 column = _numbers_or_as_is(column)
             dtype = getattr(column, "dtype", None)
-            if not isinstance(dtype, np.dtype) or dtype.kind not in "biuf" or hasattr(column, "filled"):
+            if not isinstance(dtype, np.dtype) or dtype.kind not in "biuf" or _is_masked(column):
                 yield from ((position, cells) for cells in self._typed(column, text))
             elif dtype.kind == "b":
                 which = np.asarray(column).astype(np.int8)
@@ -106,12 +106,12 @@ class _MemorySource(Source):
 
 def _matrix(features: Any) -> NDArray[Any]:
     try:
-        matrix: NDArray[Any] = features if isinstance(features, np.ma.MaskedArray) else np.asarray(features)
+        matrix: NDArray[Any] = features if _is_masked(features) else np.asarray(features)
     except ValueError:
         raise InputError("The features' rows differ in length, but must be (rows, columns).") from None
     if matrix.ndim != 2:
         raise InputError(f"The features have shape {matrix.shape}, but must be (rows, columns).")
-    if matrix.dtype.kind in "iuf" and isinstance(matrix, np.ma.MaskedArray):
+    if matrix.dtype.kind in "iuf" and _is_masked(matrix):
         return np.where(np.ma.getmaskarray(matrix), np.nan, matrix.data)
     return narrowed(matrix) if matrix.dtype.kind in "iuf" and matrix.dtype not in ("f4", "f8") else matrix
 
@@ -160,6 +160,10 @@ def _shape(column: Any) -> tuple[int, ...]:
 
 def _numbers_or_as_is(values: Any) -> Any:
     return np.asarray(values) if set(map(type, values)) <= {int, float, bool} else values
+
+
+def _is_masked(array: object) -> bool:
+    return hasattr(type(array), "filled")  # to name its class would import numpy.ma, which is slow
 
 
 def _is_null(value: object) -> bool:

@@ -70,9 +70,11 @@ class Table:
             self._views[chosen] = _common_view(chosen)
         if (view := self._views[chosen]) is not None:
             return view[rows.start : rows.stop : rows.step]
-        if not chosen:
-            return np.empty((len(rows), 0), np.float32)
-        return np.array([column.read(rows) for column in chosen]).T
+        dtype = np.result_type(np.float32, *{column.dtype for column in chosen})
+        stacked: Floats = np.empty((len(chosen), len(rows)), dtype)
+        for column, numbers in zip(chosen, stacked, strict=True):
+            np.concatenate(list(column.pieces(rows)), out=numbers)
+        return stacked.T
 
 
 class Tabular(ABC):
