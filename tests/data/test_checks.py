@@ -91,7 +91,7 @@ COUNTED = {
     "any name": ("people", cross_table("people", 3, 2)),
     "empty cells left out": ("k", cross_table("k", 8, 5, 4).sample(frac=0.6, random_state=0)),
     "with shares": ("n", cross_table("n", 3, 2).assign(share=lambda cells: cells.n / cells.n.sum())),
-    "sorted by label": ("m", cross_table("m", 10, 10, 10).sort_values("y")),
+    "sorted by label": ("m", cross_table("m", 20, 20, 10).sort_values("y")),
 }
 
 

@@ -3,15 +3,16 @@
 Its mark is that a combination of the other columns occurs once with each label, and never twice with one.
 """
 
+import math
 from collections.abc import Sequence
-
-import numpy as np
 
 from bitlogit.data.checks.names import suggests_count
 from bitlogit.data.checks.rows import GLANCE, Hashes, Rows, hash_values, unique
 from bitlogit.data.readers.columns import Column
 
 LOOKED_AT = 2**16
+SMALL, SPARSEST = 4096, 100
+"""A larger table is searched only if it has a row for one in so many of its combinations."""
 NARROW = 12
 """A cross-table has few columns. In a wider table, only a column with the name of a count is suspected."""
 TELLING_PAIRS = 20
@@ -26,7 +27,7 @@ def find(rows: Rows, features: Sequence[Column], label: Column, whole: Sequence[
     fractions = set(features) - set(rows.whole_numbers(features))
     factors = [column for column in features if column.is_text or column not in fractions]
     for others in (features, factors)[: 1 + (0 < len(factors) < len(features))]:
-        left = suspects
+        left = suspects if rows.count <= SMALL or not suspects else _of_dense_tables(rows, others, suspects)
         for count in (GLANCE, LOOKED_AT):
             if not left:
                 break
@@ -40,6 +41,13 @@ def find(rows: Rows, features: Sequence[Column], label: Column, whole: Sequence[
             if 0 <= counts.min() < counts.max() and _is_crossed(column, patterns[column], counts.max()):
                 return column
     return None
+
+
+def _of_dense_tables(rows: Rows, others: Sequence[Column], suspects: list[Column]) -> list[Column]:
+    sizes = {column: len(unique(rows.read(column, rows.first(GLANCE)))) for column in others}
+    return [
+        column for column in suspects if math.prod(sizes.values()) <= SPARSEST * rows.count * sizes[column]
+    ]
 
 
 def _is_crossed(column: Column, patterns: Hashes, largest: float) -> bool:

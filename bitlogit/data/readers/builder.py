@@ -17,7 +17,7 @@ from bitlogit.data.readers.columns import MAX_LEVELS, Column
 from bitlogit.data.readers.numerals import LARGEST, is_date, is_quantity, parse_number
 from bitlogit.data.readers.reading import Role
 from bitlogit.data.readers.spelling import MISSING, MISSING_NUMBER, case_may_matter, key, quoted, tidy
-from bitlogit.data.readers.store import Part, narrowed
+from bitlogit.data.readers.store import Part, joined, narrowed
 from bitlogit.errors import InputError
 
 LONGEST_LEVEL = 500
@@ -108,7 +108,7 @@ class ColumnBuilder:
         """A window of the other kind held nothing but missing cells."""
         return [
             part if part.dtype.kind == empty.dtype.kind else np.broadcast_to(empty, len(part))
-            for part in self._parts
+            for part in joined(self._parts)
         ] or [np.broadcast_to(empty, 0)]
 
     def _interpret(self, cells: Cells) -> tuple[Floats, int, Integers | None]:

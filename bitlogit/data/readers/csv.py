@@ -5,7 +5,6 @@ import io
 import re
 from collections.abc import Iterator, Mapping
 from itertools import islice
-from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
@@ -13,13 +12,12 @@ from pyarrow import csv as arrow_csv
 
 from bitlogit.data.readers import arrow
 from bitlogit.data.readers.cells import Cells, Fault, Source, refusal
-from bitlogit.data.readers.csv_head import doubtful_cell, find_header, records, shown_mark
-from bitlogit.data.readers.csv_lines import Malformed, Records, is_plain, undecodable, windows
+from bitlogit.data.readers.csv_head import Head, doubtful_cell
+from bitlogit.data.readers.csv_lines import Malformed, Records, is_plain, windows
 from bitlogit.data.readers.reading import Reading
 from bitlogit.data.readers.spelling import MISSING, key, quoted
 from bitlogit.errors import InputError
 
-HEAD_BYTES = 2**18
 WINDOW_BYTES = 2**22
 WINDOW_BYTES_A_COLUMN = 2**14
 """A wide table gets longer windows, or handing each column over would take longer than parsing it."""
@@ -34,38 +32,16 @@ TEXT = pa.dictionary(pa.int32(), pa.string())
 class CsvSource(Source):
     has_nulls = False
 
-    def __init__(self, path: Path, reading: Reading, encoding: str) -> None:
-        self.title, self.blank_rows = path.name, 0
-        self._path, self._encoding = path, encoding
+    def __init__(self, head: Head, reading: Reading) -> None:
+        self._path, self._encoding, self._first_cells = head.path, head.encoding, head.columns
+        self.title, self.names = head.path.name, head.header.names
+        self._separator, self._header_lines = head.header.separator, head.header.last_line
         self._empty = [""]  # the spellings of a missing number that Arrow has met
-        first = next(windows(path, encoding, HEAD_BYTES), b"")
-        try:
-            head = first.decode()
-        except UnicodeDecodeError as error:
-            line = len(first[: error.end].splitlines())
-            raise InputError(f"{self.title}, line {line}: {undecodable(encoding)}") from None
-        header = find_header(head, set(map(key, reading.required)))
-        if header is None:
-            raise InputError(
-                f"{self.title} is empty: it has not even a header. Export it again, or leave it out."
-            )
-        self.names, self._separator, self._header_lines = header.names, header.separator, header.last_line
-        rows = records(io.StringIO(head, newline=""), self._separator)
-        self._head_rows = [
-            cells + [""] * (len(self.names) - len(cells))
-            for line, cells in rows
-            if line > self._header_lines and (any(map(str.strip, cells)) or len(cells) == len(self.names))
-        ]
         # Columns of codes or free text have a say only if those to be fitted show no mark.
         ignored = set(map(key, (*reading.ignore, *reading.categorical, *reading.text, *reading.ids)))
         wanted = set(map(key, self.names if reading.columns is None else reading.required)) - ignored
         fitted = [at for at, name in enumerate(self.names) if key(name) in wanted]
-        self.decimal = (
-            shown_mark([cells[at] for at in fitted] for cells in self._head_rows)
-            or reading.decimal
-            or shown_mark(self._head_rows)
-        )
-        self.dialect = (encoding, self._separator, self._header_lines, self.decimal)
+        self.decimal = head.shown_mark(fitted) or reading.decimal or head.shown_mark(range(len(self.names)))
 
     def read(self, as_text: Mapping[int, bool]) -> Iterator[tuple[int, Cells]]:
         # Columns that have held only plain numbers are parsed as such, which is quicker, until one fails.
@@ -85,7 +61,7 @@ class CsvSource(Source):
         return f"{self.title}, line {line}"
 
     def doubt(self, position: int) -> Fault | None:
-        column = [] if self.decimal else [cells[position] for cells in self._head_rows]
+        column = () if self.decimal else self._first_cells[position]
         if (row := doubtful_cell(column, self._separator)) is None:
             return None
         return lambda: refusal(
@@ -97,10 +73,10 @@ class CsvSource(Source):
         )
 
     def has_few_values(self, position: int) -> bool:
-        return len({cells[position] for cells in self._head_rows}) <= FEW_VALUES
+        return len(set(self._first_cells[position])) <= FEW_VALUES
 
     def _starts_plain(self, position: int) -> bool:
-        cells = [row[position] for row in self._head_rows[:FIRST_ROWS]]
+        cells = self._first_cells[position][:FIRST_ROWS]
         others = [cell for cell in cells if not PLAIN_CELL.fullmatch(cell)]
         return len(others) < len(cells) and all(key(cell) in MISSING for cell in others)
 

@@ -5,15 +5,20 @@ import io
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence, Set
 from dataclasses import dataclass
+from functools import cache
 from itertools import islice
+from pathlib import Path
 
+from bitlogit.data.readers.csv_lines import undecodable, windows
 from bitlogit.data.readers.numerals import possible_marks
 from bitlogit.data.readers.spelling import key
+from bitlogit.errors import InputError
 
 SEPARATORS = "\t;|, "
 """In the order that settles a tie: the later ones also turn up inside cells."""
 SEARCHED_ROWS = 100
-ENOUGH_VOTES = 200
+ENOUGH_VOTES = 20
+HEAD_BYTES = 2**18
 
 
 @dataclass(frozen=True)
@@ -23,9 +28,43 @@ class Header:
     last_line: int
 
 
-def records(lines: Iterable[str], separator: str, strict: bool = False) -> Iterator[tuple[int, list[str]]]:
+class Head:
+    """The header and the first rows."""
+
+    def __init__(self, path: Path, encoding: str, wanted: Set[str]) -> None:
+        self.path, self.encoding = path, encoding
+        first = next(windows(path, encoding, HEAD_BYTES), b"")
+        try:
+            text = first.decode()
+        except UnicodeDecodeError as error:
+            line = len(first[: error.end].splitlines())
+            raise InputError(f"{path.name}, line {line}: {undecodable(encoding)}") from None
+        lines = list(io.StringIO(text, newline=""))
+        if (header := find_header(lines, wanted)) is None:
+            raise InputError(
+                f"{path.name} is empty: it has not even a header. Export it again, or leave it out."
+            )
+        self.header, width = header, len(header.names)
+        rows = [
+            cells + [""] * (width - len(cells))
+            for _, cells in records(lines[header.last_line :], header.separator)
+            if len(cells) == width or any(map(str.strip, cells))
+        ]
+        self.columns: list[Sequence[str]] = list(zip(*rows, strict=False)) or [()] * width
+        self._votes = cache(lambda position: mark_votes(self.columns[position]))
+
+    def serves(self, encoding: str, wanted: Set[str]) -> bool:
+        return encoding == self.encoding and wanted <= set(map(key, self.header.names))
+
+    def shown_mark(self, positions: Iterable[int]) -> str | None:
+        """The decimal mark that most of these columns' cells show."""
+        votes = sum(map(self._votes, positions), Counter[str]())
+        return None if not votes else "," if votes[","] > votes["."] else "."
+
+
+def records(lines: Iterable[str], separator: str) -> Iterator[tuple[int, list[str]]]:
     """Each record with the number of its last line, as far as the text can be parsed."""
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=separator != " ", strict=strict)
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=separator != " ")
     try:
         for cells in reader:
             yield reader.line_num, cells
@@ -33,11 +72,11 @@ def records(lines: Iterable[str], separator: str, strict: bool = False) -> Itera
         return
 
 
-def find_header(head: str, wanted: Set[str]) -> Header | None:
+def find_header(head: list[str], wanted: Set[str]) -> Header | None:
     """The first row with the most `wanted` keys, and then most like a full row. Above it is a title."""
     ranked = []
     for separator in SEPARATORS:
-        first_rows = islice(records(io.StringIO(head, newline=""), separator), SEARCHED_ROWS)
+        first_rows = islice(records(head, separator), SEARCHED_ROWS)
         rows = [(line, cells) for line, cells in first_rows if any(map(str.strip, cells))]
         width, regular_rows = max(
             Counter(len(cells) for _, cells in rows).items(), key=lambda pair: pair[::-1], default=(0, 0)
@@ -68,16 +107,10 @@ def _completed(names: list[str], rows: list[list[str]]) -> list[str]:
     return names if len(firsts) < len(rows) or measured else ["", *names]
 
 
-def shown_mark(rows: Iterable[Sequence[str]]) -> str | None:
-    """The decimal mark of most of the cells that can be read in one way only."""
-    votes: Counter[str] = Counter()
-    for cells in rows:
-        votes.update(possible_marks(cell) for cell in cells if "." in cell or "," in cell)
-        if votes["."] + votes[","] >= ENOUGH_VOTES:
-            break
-    if not votes["."] + votes[","]:
-        return None
-    return "," if votes[","] > votes["."] else "."
+def mark_votes(column: Iterable[str]) -> Counter[str]:
+    """The decimal marks of the first cells that can be read in one way only."""
+    marks = (possible_marks(cell) for cell in column if "." in cell or "," in cell)
+    return Counter(islice((mark for mark in marks if len(mark) == 1), ENOUGH_VOTES))
 
 
 def doubtful_cell(column: Sequence[str], separator: str) -> int | None:

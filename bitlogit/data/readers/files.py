@@ -14,7 +14,9 @@ from numpy.typing import NDArray
 
 from bitlogit.data.readers.cells import Fault, Source
 from bitlogit.data.readers.columns import Column
+from bitlogit.data.readers.csv_head import Head
 from bitlogit.data.readers.reading import Reading
+from bitlogit.data.readers.spelling import key
 from bitlogit.data.readers.store import Part, Store
 from bitlogit.data.readers.tables import Tabular, Wanted
 from bitlogit.errors import InputError
@@ -32,12 +34,13 @@ class TableFile(Tabular):
         super().__init__()
         self.path, self._encoding, self.keep_all = Path(path), encoding, keep_all
         self._store, self._state = Store(), self._look()
+        self._head: Head | None = None
 
     def refresh(self) -> bool:
         """Whether the file has changed. If so, what was read of it is forgotten."""
         state, self._state = self._state, self._look()
         if state != self._state:
-            self._sources, self._store = {}, Store()
+            self._known, self._store, self._head = None, Store(), None
         return state != self._state
 
     def fingerprint(self) -> str:
@@ -62,8 +65,11 @@ class TableFile(Tabular):
                 return reading.decimal, ParquetSource(self.path, list(self._state), reading.decimal)
             from bitlogit.data.readers.csv import CsvSource
 
-            source = CsvSource(self.path, reading, self._encoding or reading.encoding)
-            return source.dialect, source
+            encoding, wanted = self._encoding or reading.encoding, set(map(key, reading.required))
+            if not (self._head and self._head.serves(encoding, wanted)):
+                self._head = Head(self.path, encoding, wanted)
+            source = CsvSource(self._head, reading)
+            return (encoding, self._head.header, source.decimal), source
 
     def _read(self, source: Source, wanted: list[Wanted]) -> dict[Wanted, Column | Fault]:
         with self._unchanged():

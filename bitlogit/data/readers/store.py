@@ -5,9 +5,11 @@ import resource
 import tempfile
 import weakref
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import IO, Any
 
 import numpy as np
+from numpy.lib.stride_tricks import as_strided
 from numpy.typing import NDArray
 
 from bitlogit.errors import BitlogitError
@@ -15,8 +17,6 @@ from bitlogit.errors import BitlogitError
 MEMORY_BYTES = 2**27
 TIGHT_BYTES = 2**30
 """Under a `ulimit -v` below this, all the columns go to disk."""
-SLAB_BYTES = 2**24
-"""NumPy asks for huge pages for an array this large, which are much quicker to touch for the first time."""
 ALIGNMENT = 64
 
 
@@ -50,19 +50,14 @@ Part = NDArray[Any] | OnDisk
 
 class Store:
     def __init__(self) -> None:
-        self._free: NDArray[np.uint8] = np.empty(0, np.uint8)
-        self._allocated = 0
         limit, _ = resource.getrlimit(resource.RLIMIT_AS)
-        self._room = 0 if 0 < limit < TIGHT_BYTES else MEMORY_BYTES
+        # It takes no memory until it is written, and then in huge pages, which are much quicker to fill.
+        self._free: NDArray[np.uint8] = np.empty(0 if 0 < limit < TIGHT_BYTES else MEMORY_BYTES, np.uint8)
         self._file: _Descriptor | None = None
 
     def keep(self, array: NDArray[Any]) -> Part:
         """A copy, in float32 if that loses nothing."""
         array = narrowed(array) if array.dtype == np.float64 else array
-        if array.nbytes > len(self._free) and self._allocated < self._room:
-            # The first slab is small, so that a small table takes little memory.
-            self._free = np.empty(max(array.nbytes, SLAB_BYTES if self._allocated else 2**20), np.uint8)
-            self._allocated += len(self._free)
         if array.nbytes > len(self._free):
             return self._write(array)
         kept = self._free[: array.nbytes].view(array.dtype)
@@ -83,6 +78,19 @@ class Store:
                 "Set TMPDIR to a folder with more room."
             ) from None
         return part
+
+
+def joined(parts: list[Part]) -> list[Part]:
+    """As one array if they lie end to end, so that columns that were read one by one make a matrix."""
+    arrays = [part for part in parts if isinstance(part, np.ndarray) and part.flags.c_contiguous]
+    adjacent = all(
+        after.base is before.base is not None
+        and (after.dtype, after.ctypes.data) == (before.dtype, before.ctypes.data + before.nbytes)
+        for before, after in pairwise(arrays)
+    )
+    if len(parts) < 2 or len(arrays) < len(parts) or not adjacent:
+        return parts
+    return [as_strided(arrays[0], (sum(map(len, arrays)),), (arrays[0].itemsize,), writeable=False)]
 
 
 def narrowed(values: NDArray[Any]) -> NDArray[Any]:

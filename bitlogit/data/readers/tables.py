@@ -84,7 +84,7 @@ class Tabular(ABC):
     """Whether the first pass also reads the columns that only a later job may want."""
 
     def __init__(self) -> None:
-        self._sources: dict[object, tuple[Source, dict[Wanted, Column | Fault]]] = {}
+        self._known: tuple[object, Source, dict[Wanted, Column | Fault]] | None = None
 
     @abstractmethod
     def _open(self, reading: Reading) -> tuple[object, Source]:
@@ -99,9 +99,9 @@ class Tabular(ABC):
 
     def table(self, reading: Reading) -> Table:
         identity, source = self._open(reading)
-        if identity not in self._sources:
-            self._sources = {identity: (source, {})}
-        source, known = self._sources[identity]
+        if self._known is None or self._known[0] != identity:
+            self._known = identity, source, {}
+        _, source, known = self._known
         chosen, ids = _choose(source, reading)
         needed = [wanted for wanted in (*chosen.values(), *ids.values()) if wanted not in known]
         if needed:
@@ -175,16 +175,19 @@ def _choose(source: Source, reading: Reading) -> tuple[dict[str, Wanted], dict[s
     return chosen, {own: (positions[own], ID) for own in ids}
 
 
+def _owner(array: object) -> object:
+    while (base := getattr(array, "base", None)) is not None:
+        array = base
+    return array
+
+
 def _common_view(columns: Sequence[Column]) -> Floats | None:
     arrays = [part for column in columns for part in column.parts if isinstance(part, np.ndarray)]
     if not arrays or any(len(column.parts) > 1 for column in columns) or len(arrays) < len(columns):
         return None
     first = arrays[0]
     gaps = set(np.diff([array.ctypes.data for array in arrays]).tolist()) or {first.itemsize}
-    alike = all(
-        array.base is first.base is not None and (array.dtype, array.strides) == (first.dtype, first.strides)
-        for array in arrays
-    )
-    if len(gaps) > 1 or not alike:
+    alike = all((array.dtype, array.strides) == (first.dtype, first.strides) for array in arrays)
+    if len(gaps) > 1 or not alike or len({id(_owner(array)) for array in arrays}) > 1:
         return None
     return as_strided(first, (len(first), len(arrays)), (first.strides[0], gaps.pop()), writeable=False)

@@ -10,6 +10,7 @@ import pytest
 
 from bitlogit.data.labels import is_positive
 from bitlogit.data.readers import csv as csv_reader
+from bitlogit.data.readers import csv_head
 from bitlogit.errors import InputError
 from data.readers.support import read, refusal, table_of
 from data.support import patients, save, with_cell
@@ -149,7 +150,7 @@ def test_an_encoding_is_taken_and_never_guessed(tmp_path, encoding):
 
 
 def test_a_wrong_byte_far_down_is_placed(tmp_path, monkeypatch):
-    monkeypatch.setattr(csv_reader, "HEAD_BYTES", 500)
+    monkeypatch.setattr(csv_head, "HEAD_BYTES", 500)
     path = save(tmp_path, written(with_cell(FRAME, 100, "ward", "wést")).encode("cp1252"))
     assert "line 102: this is not utf-8" in refusal(path)[0]
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from bitlogit.data.readers import csv as csv_reader
-from bitlogit.data.readers import store
+from bitlogit.data.readers import parquet, store
 from bitlogit.data.readers.files import TableFile
 from bitlogit.data.readers.reading import Reading
 from bitlogit.errors import InputError
@@ -77,6 +77,17 @@ def test_columns_past_the_memory_limit_are_read_back_from_disk(tmp_path, monkeyp
     assert all(isinstance(part, store.OnDisk) for part in columns[0].parts)
     for rows in (range(300), range(17, 290, 7), range(3, 300, 101), range(9, 9)):
         np.testing.assert_array_equal(table.numbers(columns, rows), FRAME[["age", "dose"]].to_numpy()[rows])
+
+
+def test_parquet_columns_of_one_type_make_a_matrix_with_no_further_copy(tmp_path, monkeypatch):
+    monkeypatch.setattr(parquet, "WINDOW_ROWS", 128)
+    frame = FRAME.drop(columns="ward").assign(age=FRAME.age / 3)
+    frame.to_parquet(tmp_path / "site.parquet")
+    table = table_of(tmp_path / "site.parquet")
+    *columns, _ = table.columns.values()
+    numbers = table.numbers(columns, range(300))
+    assert np.shares_memory(numbers, table.numbers(columns, range(5)))
+    np.testing.assert_array_equal(numbers, frame.drop(columns="y"))
 
 
 def test_reading_loads_no_pandas(tmp_path):
