@@ -42,6 +42,7 @@ class Channel(ABC):
     schedule: Sequence[Spans]  # the rows of each round
     rounds: Sequence[Round]  # those asked so far
     inflation: float  # foreseen: a row's variance over that with no bit limit
+    other_rows: int = 0  # that have spoken outside the rounds
     least_rows: float = 0.0  # with fewer, it is of no use to ask
 
     @abstractmethod

@@ -141,7 +141,11 @@ def broken_down(objective: Objective) -> Fit:
 
 def _heard(objective: Objective) -> dict[int, int]:
     task = objective.task
-    return dict.fromkeys(task.sites, round(objective.rows.sum())) if task.ended else task.sites
+    return (
+        dict.fromkeys(task.sites, round(objective.rows.sum()) + objective.channel.other_rows)
+        if task.ended
+        else task.sites
+    )
 
 
 def _cause(objective: Objective, solution: Solution, variance: float) -> str | None:
