@@ -10,7 +10,7 @@ import pytest
 
 from bitlogit.data.labels import is_positive
 from bitlogit.data.readers import csv as csv_reader
-from bitlogit.data.readers import csv_head
+from bitlogit.data.readers import csv_head, store
 from bitlogit.errors import InputError
 from data.readers.support import read, refusal, table_of
 from data.support import patients, save, with_cell
@@ -257,7 +257,8 @@ def test_a_doubtful_file_is_refused_with_its_place_and_no_cell_leaves(tmp_path, 
 
 @pytest.mark.parametrize("above", [b"", b"x,y\n1,0\n"])
 @pytest.mark.parametrize("filling", [b"1", b"1,", b'"'])
-def test_one_endless_line_is_refused_in_little_memory(tmp_path, above, filling):
+def test_one_endless_line_is_refused_in_little_memory(tmp_path, above, filling, monkeypatch):
+    monkeypatch.setattr(store, "MEMORY_BYTES", 0)  # which is reserved, but not used
     path = save(tmp_path, gzip.compress(above) + gzip.compress(filling * 2**20) * 500)
     tracemalloc.start()
     message = refusal(path)[0]
