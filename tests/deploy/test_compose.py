@@ -205,7 +205,7 @@ def test_the_example_mounts_one_file_into_each_node(new_project, checkout):
     ]
     assert sorted(mounted) == [[], ["/data/EWR.csv"], ["/data/JFK.csv"], ["/data/LGA.csv"]]
     (result,) = project.results().values()
-    local = bitlogit.fit(sorted((checkout / "examples" / "flights").glob("*.csv")), "late")
+    local = bitlogit.fit(sorted((checkout / "examples" / "flights").glob("*.csv")), "late", min_cell=3)
     assert estimates(result) == pytest.approx([each.estimate for each in local.coefficients.values()])
 
 
@@ -217,7 +217,7 @@ def test_the_study_answers_one_model_after_another_and_outlives_a_kill(new_proje
         fit = ("fit", "--connect", "/invite/invite", "--formula", formula, "--json", "--deadline", "60")
         output = project.compose("run", "--rm", "--no-TTY", "analyst", *fit).stdout
         result, _ = json.JSONDecoder().raw_decode(output, output.index("{\n"))
-        local = bitlogit.fit(files, formula=formula)
+        local = bitlogit.fit(files, formula=formula, min_cell=3)
         assert estimates(result) == pytest.approx([each.estimate for each in local.coefficients.values()])
         (container,) = project.containers(victim)
         container.kill()
