@@ -4,6 +4,7 @@ import filecmp
 import shutil
 import subprocess
 import sys
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -77,6 +78,16 @@ class Bench:
 
     def command(self, *arguments: object) -> Usage:
         return measure([*BITLOGIT, *arguments], cwd=self.folder)
+
+    def until_it_ends(self, *arguments: object) -> float:
+        """The seconds of a run that converges, or says that it can't."""
+        start = time.perf_counter()
+        try:
+            return self.run(*arguments).seconds
+        except RuntimeError as error:
+            if "ended with status 3." not in str(error):
+                raise
+            return time.perf_counter() - start
 
     def run(self, *arguments: object, nodes: Sequence[Command] = ()) -> Usage:
         """A new run in `out`. It fails unless it converges. `nodes` has the arguments of separate nodes."""

@@ -4,14 +4,15 @@ import shutil
 import sys
 from collections.abc import Callable, Iterator
 
-from benchmarks.speed.bench import SITES, SMALL, Bench, Size
-from benchmarks.speed.processes import measure
+from benchmarks.speed.bench import BITLOGIT, SITES, SMALL, Bench, Size
+from benchmarks.speed.processes import measure, standing
 from benchmarks.speed.races import FITS
 from benchmarks.speed.report import Timing
 from benchmarks.speed.targets import SCHEMES
 
 Times = Iterator[tuple[str, float]]
 FORMATS = ("CSV", "Parquet")
+FORMULA = "y ~ x1 * x2 + ns(x3, df=4) + site"
 SCORE_OPTIONS = ("--average", "--rows-per-message 16", "--quantiser eden")
 
 TIMED_CALL = """
@@ -32,15 +33,14 @@ sites = list(zip(np.array_split(X, {sites}), np.array_split(y, {sites})))
 
 
 def on_both_sizes(interface: str, times: Callable[[Bench, Size], Times], bench: Bench) -> Iterator[Timing]:
-    small = dict(times(bench, SMALL))
-    for feature, seconds in times(bench, bench.large):
-        yield Timing(interface, feature, small[feature], seconds)
+    small, large = dict(times(bench, SMALL)), dict(times(bench, bench.large))
+    for feature, seconds in small.items():
+        yield Timing(interface, feature, seconds, large.get(feature))
 
 
 def commands(bench: Bench) -> Iterator[Timing]:
-    yield from on_both_sizes("Command line", _experiments, bench)
-    yield from on_both_sizes("Command line", _files, bench)
-    yield from on_both_sizes("Command line", _studies, bench)
+    for times in (_experiments, _files, _models, _messages_only, _standing_study, _planning):
+        yield from on_both_sizes("Command line", times, bench)
 
 
 def api(bench: Bench) -> Iterator[Timing]:
@@ -73,7 +73,55 @@ def _files(bench: Bench, size: Size) -> Times:
     yield "`fit --reference`, Parquet, `--bits 8`", usage.seconds
 
 
-def _studies(bench: Bench, size: Size) -> Times:
+def _models(bench: Bench, size: Size) -> Times:
+    files = bench.files(size, "parquet")
+    for option in ("--robust", "--firth"):
+        yield f"`fit {option}`, Parquet", bench.run("fit", *files, "--label", "y", option).seconds
+    small = bench.folder / "small.json"
+    bench.run("fit", *files, "--formula", "y ~ x1 + x2")
+    shutil.copy(bench.out / "result.json", small)
+    yield f"`fit --formula '{FORMULA}'`, Parquet", bench.run("fit", *files, "--formula", FORMULA).seconds
+    yield "`compare`", bench.command("compare", small, bench.out).seconds
+    yield "`validate`, Parquet", bench.run("validate", small, *files).seconds
+    yield "`describe`, Parquet", bench.run("describe", *files, "--label", "y").seconds
+
+
+def _messages_only(bench: Bench, size: Size) -> Times:
+    files, schema = bench.files(size, "parquet"), bench.folder / "schema.toml"
+    drafted = bench.command("schema", files[0], "--label", "y")
+    schema.write_text(drafted.output)
+    yield "`schema`, one Parquet file", drafted.seconds
+    for words in ("--bits 32", "--bits 32 --epsilon 16"):
+        yield (
+            f"`fit --schema {words}`, Parquet",
+            bench.until_it_ends("fit", *files, "--schema", schema, *words.split()),
+        )
+    yield "`run --unknown-law`", bench.until_it_ends("run", *SCHEMES["score"], "--unknown-law", *size.options)
+    if size == SMALL:  # a million devices have a benchmark of their own
+        shutil.rmtree(bench.out, ignore_errors=True)
+        fleet = ["coordinator", "--schema", schema, "--bits", 64, "--devices", size.rows, "--out", bench.out]
+        devices = ["devices", *files, "--invite", bench.out / "invite"]
+        yield (
+            "`coordinator --devices` and `devices`",
+            measure([*BITLOGIT, *fleet], [*BITLOGIT, *devices], cwd=bench.folder).seconds,
+        )
+
+
+def _standing_study(bench: Bench, size: Size) -> Times:
+    files, study = bench.files(size, "csv"), bench.folder / "study"
+    shutil.rmtree(study, ignore_errors=True)
+    serve = [*BITLOGIT, "serve", "--sites", ",".join(file.stem for file in files), "--out", study]
+    nodes = [
+        [*BITLOGIT, "node", file, "--invite", study / "invites" / file.stem, "--state", study / "state"]
+        for file in files
+    ]
+    ask = ["--connect", study / "analyst.invite", "--label", "y"]
+    with standing(serve, *nodes, cwd=bench.folder):
+        yield "`serve`, its nodes and a first `fit --connect`, CSV", bench.run("fit", *ask).seconds
+        yield "A second `fit --connect`", bench.run("fit", *ask, "--ignore", "x1").seconds
+
+
+def _planning(bench: Bench, size: Size) -> Times:
     for words in ("bounds", "bounds --information", "plan --bits 8"):
         yield f"`{words}`", bench.command(*words.split(), *size.options).seconds
     shutil.rmtree(bench.out, ignore_errors=True)
@@ -98,6 +146,10 @@ def _calls(bench: Bench, size: Size) -> Times:
             yield f"`fit`, {kind}, `bits={bits}`", timed(call)
         call = f"bitlogit.load('model-{size.rows}-{kind}-8.json').predict_proba({paths[0]!r})"
         yield f"`load` and `predict_proba`, one {kind} file", timed(call)
+    model = f"bitlogit.load('model-{size.rows}-Parquet-None.json')"
+    yield "`validate`, Parquet", timed(f"bitlogit.validate({model}, {paths})")
+    yield "`describe`, Parquet", timed(f"bitlogit.describe({paths}, 'y')")
+    yield "`schema`, one Parquet file", timed(f"bitlogit.schema({paths[:1]}, 'y')")
     arrays = ARRAYS.format(seed=bench.seed, rows=size.rows, dim=size.dim, sites=SITES)
     for bits in (None, 8):
         yield f"`fit`, arrays, `bits={bits}`", timed(f"bitlogit.fit(sites, bits={bits})", arrays)

@@ -9,9 +9,9 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import median
@@ -57,6 +57,19 @@ def measure(*commands: Command, cwd: Path, variables: Mapping[str, str] | None =
             raise RuntimeError(f"`{' '.join(map(str, commands[0]))}` took over {TIMEOUT} s.") from None
         output.seek(0)
         return Usage(endings[0].result()[1] - start, [end.result()[2] for end in endings], output.read())
+
+
+@contextmanager
+def standing(*commands: Command, cwd: Path) -> Iterator[None]:
+    """Keep these commands running meanwhile."""
+    with ExitStack() as stack:
+        for command in commands:
+            quiet = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.DEVNULL)
+            process = stack.enter_context(
+                subprocess.Popen(list(map(str, command)), cwd=cwd, process_group=0, **quiet)
+            )
+            stack.callback(_end, process)
+        yield
 
 
 def interleaved(contenders: Mapping[str, Callable[[], float]], repeats: int) -> dict[str, float]:

@@ -1,11 +1,12 @@
 """bitlogit beside one process on the pooled rows, and beside Flower."""
 
-import time
+import sys
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
+from pathlib import Path
 
-from benchmarks.speed.bench import SITES, SMALL, Bench, Size
-from benchmarks.speed.processes import interleaved
+from benchmarks.speed.bench import SITES, SMALL, Bench
+from benchmarks.speed.processes import interleaved, measure
 from benchmarks.speed.report import Target, at_least, at_most, ratio
 from benchmarks.speed.rivals import SOLVERS, Contest
 
@@ -32,12 +33,15 @@ def files(bench: Bench) -> Iterator[Target]:
     for kind, targets in OVER_PEER.items():
         paths = bench.files(bench.large, kind.lower())
         ours = {name: partial(contest.command, paths, *options) for name, options in FITS.items()}
+        ours["Python"] = partial(_from_python, bench, paths)
         seconds, peer = _race(
             bench, ours, {solver: partial(contest.peer, solver, paths) for solver in SOLVERS}
         )
         for name, target in zip(FITS, targets, strict=True):
             case = f"`fit`, {SITES} {kind} files, {bench.large}, {name}"
             yield _over_peer(case, contest, peer, seconds[peer], seconds[name], *target)
+        case = f"`bitlogit.fit` on those {kind} files, from launch: its time over the command's"
+        yield at_most(case, *ratio(seconds["Python"], seconds["`pooled`"], 1, None))
 
 
 def flower(bench: Bench) -> Iterator[Target]:
@@ -64,22 +68,19 @@ def width(bench: Bench) -> Iterator[Target]:
     )
     case = f"`fit`, Parquet, {size} and text of 20, 100 and 500 levels, with standard errors"
     yield _over_peer(case, contest, peer, seconds[peer], seconds["ours"], 1.3, 2)
-    runs = {str(levels): partial(_until_it_ends, bench, size, levels) for levels in (90, 900)}
+    tables = {str(levels): bench.files(size, "parquet", levels=[levels]) for levels in (90, 900)}
+    runs = {
+        name: partial(bench.until_it_ends, "fit", *table, "--label", "y", "--bits", 8)
+        for name, table in tables.items()
+    }
     few, many = interleaved(runs, bench.repeats).values()
     case = f"`fit --bits 8`, {size}: time with a text column of 900 levels over that with 90"
-    yield at_most(case, *ratio(many, few, 10, 2))
+    yield at_most(case, *ratio(many, few, 2, None))
 
 
-def _until_it_ends(bench: Bench, size: Size, levels: int) -> float:
-    """It may converge, or say that it can't."""
-    paths = bench.files(size, "parquet", levels=[levels])
-    start = time.perf_counter()
-    try:
-        return bench.run("fit", *paths, "--label", "y", "--bits", 8).seconds
-    except RuntimeError as error:
-        if "ended with status 3" not in str(error):
-            raise
-        return time.perf_counter() - start
+def _from_python(bench: Bench, paths: list[Path]) -> float:
+    program = "import sys, bitlogit; bitlogit.fit(sys.argv[1:], 'y')"
+    return measure([sys.executable, "-c", program, *paths], cwd=bench.folder).seconds
 
 
 def _race(bench: Bench, ours: Contenders, peers: Contenders) -> tuple[dict[str, float], str]:

@@ -28,10 +28,14 @@ class Timing:
     interface: str
     feature: str
     small: float
-    large: float
+    large: float | None
 
     def cells(self) -> list[str]:
-        return [self.interface, self.feature, f"{self.small:.2f} s", f"{self.large:.2f} s"]
+        return [
+            self.interface,
+            self.feature,
+            *("" if seconds is None else f"{seconds:.2f} s" for seconds in (self.small, self.large)),
+        ]
 
 
 def verdict(required: bool, aim: bool = False) -> str:
