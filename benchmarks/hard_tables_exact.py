@@ -22,14 +22,13 @@ class Exact:
 def is_separated(table: Table) -> bool:
     """Whether some direction raises a margin and lowers none (Konis, 2007).
 
-    Scaling a row or changing the basis can't alter that. Doing both in turn keeps a far row from shrinking
-    the others to within the solver's tolerance.
+    Scaling a row or changing the basis can't alter that. Doing both keeps far rows from shrinking the others
+    to within the solver's tolerance.
     """
-    rows = _signed_rows(table)
-    for _ in range(6):
-        rows = _orthonormal(rows)[0]
-        rows /= np.sqrt((rows**2).sum(axis=1, keepdims=True))
-    rows = rows.astype(float)
+    columns = np.column_stack(list(table.model().values())).astype(Wide)
+    columns[:, 1:] -= np.median(columns[:, 1:], axis=0)
+    columns /= [np.median(np.abs(column[column != 0])) for column in columns.T]
+    rows = _unit_rows(_orthonormal(_unit_rows(columns))[0]).astype(float) * (2 * table.labels[:, None] - 1)
     active = np.arange(len(rows)) % (len(rows) // 300) == 0
     while True:  # few constraints bind, so they are added as they are broken
         best = linprog(-rows.sum(axis=0), -rows[active], np.zeros(active.sum()), bounds=(-1, 1))
@@ -69,6 +68,10 @@ def exact_fit(table: Table) -> Exact:
 def _signed_rows(table: Table) -> np.ndarray:
     """Their products with θ are the margins."""
     return np.column_stack(list(table.model().values())).astype(Wide) * (2 * table.labels[:, None] - 1)
+
+
+def _unit_rows(rows: np.ndarray) -> np.ndarray:
+    return rows / np.sqrt((rows**2).sum(axis=1, keepdims=True))
 
 
 def _loss(margins: np.ndarray) -> np.floating:

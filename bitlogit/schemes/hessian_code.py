@@ -97,8 +97,8 @@ def encode_root(root: Floats, precision: float, stream: Stream) -> bytes:
     while True:  # only a singular sum needs the floor: its tiny pivots would overflow a value or a frame
         if np.any(np.diag(inner) < floor * norms):
             inner = add_roots(inner, np.diag(floor * norms))
-        coded = encode_positive(np.diag(inner), step / 2)
-        pivots = Reader(coded).read_positive(len(inner), step / 2)
+        coded = encode_positive(np.sqrt(np.diag(inner)), step / 4)
+        pivots = _read_pivots(Reader(coded), len(inner), step)
         coded += encode(
             _round_factor(inner.T.copy(), pivots, step, dither)[np.tri(len(inner), k=-1, dtype=bool)]
         )
@@ -110,11 +110,16 @@ def encode_root(root: Floats, precision: float, stream: Stream) -> bytes:
 def read_root(reader: Reader, size: int, precision: float, stream: Stream) -> Floats:
     """(size, size). It is exactly zero at the columns that the site lacks."""
     present, step = np.flatnonzero(reader.read(size) == 0), _step(size, precision)
-    pivots, below = reader.read_positive(len(present), step / 2), np.tri(len(present), k=-1, dtype=bool)
+    pivots, below = _read_pivots(reader, len(present), step), np.tri(len(present), k=-1, dtype=bool)
     factor, root = np.eye(len(present)), np.zeros((size, size))
     factor[below] = (reader.read(int(below.sum())) - _dither(stream, len(present))[below]) * step
     root[np.ix_(present, present)] = factor.T * pivots
     return root
+
+
+def _read_pivots(reader: Reader, count: int, step: float) -> Floats:
+    """They travel as their square roots, which doubles the code's range."""
+    return reader.read_positive(count, step / 4) ** 2
 
 
 def _weak_columns(gram: Floats, floors: Floats) -> tuple[NDArray[np.bool_], Floats]:

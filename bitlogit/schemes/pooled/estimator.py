@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from bitlogit.errors import InputError
 from bitlogit.glm.inference import covariance
 from bitlogit.glm.roots import add_roots
 from bitlogit.schemes.first_look import FirstLook, first_look, prefix_spans
@@ -15,7 +16,7 @@ from bitlogit.schemes.pooled.likelihood import Totals, ask_totals, fit_constant
 from bitlogit.schemes.pooled.objective import FirthObjective, Objective, SiteLostError
 from bitlogit.schemes.pooled.queries import Derivatives
 from bitlogit.schemes.pooled.search import ROUGH, Scale, Search, Start
-from bitlogit.schemes.pooled.separation import Separation
+from bitlogit.schemes.pooled.separation import with_free_columns
 from bitlogit.schemes.pooled.site_fits import site_fits
 from bitlogit.schemes.pooled.thrift import gradient_exponents, ridge_for
 from bitlogit.schemes.task import Task
@@ -41,6 +42,8 @@ def estimate(task: Task) -> Fit:
 
 def _estimate(task: Task) -> Fit:
     rows, look = task.sites, first_look(task, ROUGH)
+    if not len(look.kept):
+        raise InputError("Every column of the model is zero in all the rows, so there is nothing to fit.")
     kind = FirthObjective if task.options.firth else Objective
     objective = kind(task, {site: range(rows[site]) for site in rows}, task.columns.penalty, look.redundant)
     totals = ask_totals(objective)
@@ -133,4 +136,4 @@ def _conclude(search: Search, totals: Totals) -> Fit:
     if len(parts) > 1 and not point.null:
         fits, stepped = site_fits(objective, point)
         fit = replace(fit, site_fits=fits, details={"one_step_sites": stepped})
-    return Separation.of(point).entered_in(fit, task.columns) if point.null else fit
+    return with_free_columns(fit, objective, point) if point.null else fit

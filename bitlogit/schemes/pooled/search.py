@@ -74,15 +74,12 @@ class Search:
     def advance(self, to_finish: bool = True) -> None:
         """Spend a round or a few. Without `to_finish`, nothing is spent on standard errors."""
         here = self.here.evaluation
-        blur = self._blur * here.decrement if here.decrement > 3 and not self.is_careful else 0
-        step, is_stuck = self.region.step(here, blur**2), self.rounds >= THRIFTY_ROUNDS
-        if not self.is_careful and (is_stuck or ridge_for(here, FINE) < DOUBLE_RIDGE):
+        if not self.is_careful and (self.rounds >= THRIFTY_ROUNDS or ridge_for(here, FINE) < DOUBLE_RIDGE):
             self._turn_careful()
-        elif (
-            here.decrement < self.scale.last_step
-            and self._is_fine()
-            and (self._wait <= 0 or self._rate < 0.1)
-        ):
+            return
+        blur = self._blur * here.decrement if here.decrement > 3 and not self.is_careful else 0
+        step, is_due = self.region.step(here, blur**2), self._wait <= 0 or self._rate < 0.1
+        if here.decrement < self.scale.last_step and is_due and self._is_fine():
             self._try_to_finish(step)
         else:
             self._try(step, FINE if to_finish and self._may_end_next(step) else self._rough_if_slow())

@@ -173,6 +173,16 @@ def test_a_sum_of_columns_with_large_offsets_is_redundant_in_spite_of_its_roundi
         assert_is_pooled_fit(bitlogit.fit(deal(features, LABELS)), features[:, :5], LABELS)
 
 
+def test_a_level_whose_rows_are_certain_of_both_labels_is_not_separated():
+    features, labels = beside(ROW < 2), np.where(ROW < 2, ROW, LABELS)
+    features[:2, 0] = -500, 500
+    with pytest.warns(UserWarning, match="say nothing of x5"):
+        fitted = bitlogit.fit(deal(features, labels)).coefficients
+    exact = Logit(labels[2:], beside(ROW**0)[2:]).fit(disp=0)
+    assert fitted["x5"].std_error is None
+    assert fitted["x1"].estimate == pytest.approx(exact.params[0], abs=0.01 * exact.bse[0])
+
+
 def test_even_a_minute_penalty_mends_separation():
     features, labels, _ = SEPARATED["all but ties"]
     assert bitlogit.fit([(features[:300] * 1e7, labels[:300])], l2=1e-3).converged
