@@ -2,12 +2,14 @@
 
 import math
 from collections.abc import Sequence
+from itertools import pairwise
 
 import numpy as np
 
 from bitlogit.arrays import Floats
 from bitlogit.schemes.score.learning.codes import Code, Codes
 from bitlogit.schemes.score.learning.hessian import LearnedHessian
+from bitlogit.schemes.score.learning.marginals import PASSES, Marginals
 from bitlogit.schemes.score.learning.needs import MARGIN, MOST_HESSIAN_SHARE, advice, least_rows
 from bitlogit.schemes.score.learning.plan import LOTS, Frame, Plan, Question, Subject
 from bitlogit.schemes.score.learning.query import PlanQuery
@@ -20,6 +22,8 @@ GROWTH = 1.13
 """Of the rows heard, from round to round."""
 FIRST_ERROR = 0.6
 """The relative error of the Hessian from the first round alone. With more, a poor guess would stay."""
+LEAST_ROUND = 120
+"""Rows, for each unit of a decoded score's length. With fewer, θ wanders and the Hessian can't follow it."""
 MOST_FIRST_SHARE = 0.04
 WANTED_ERROR = 0.2
 """The relative error that the Hessian should reach as soon as it can."""
@@ -28,49 +32,63 @@ ERROR_COST = 1.0
 
 
 class LearningChannel(Channel):
-    def __init__(self, task: Task, codes: Codes, learned: LearnedHessian) -> None:
-        self._task, self._codes, self.learned = task, codes, learned
+    def __init__(self, task: Task, codes: Codes, gram: Floats, ridge: Floats) -> None:
+        """`gram` is a guess at the mean of xxᵀ, and `ridge` is as for `LearnedHessian`."""
+        self._task, self._codes, self._ridge = task, codes, ridge
+        self._marginals = Marginals(task, codes.named, gram)
+        self.learned = LearnedHessian(gram / 4, codes, task.columns.intercept, ridge)
         self.rounds: list[PlanRound] = []
-        self.inflation = codes.score_noise() / task.dim
-        self.schedule = deal_rounds(task, first_rows(codes))
-        self.least_rows, self._asked = least_rows(codes), 0
+        self.inflation, self.least_rows, self._asked = codes.score_noise() / task.dim, least_rows(codes), 0
+        self.schedule = deal_rounds(task, first_rows(codes), GROWTH, PASSES * self._marginals.pass_rows)
 
     def ask(self, theta: Floats, hessian: Floats, spans: Spans) -> None:
         """The estimator's `hessian` is this channel's own, so it isn't needed."""
-        codes, learned, rows = self._codes, self.learned, sum(map(len, spans.values()))
+        if not self.rounds and self._marginals.pass_rows:
+            spans = self._ask_marginals(spans)
+        codes, learned, rows = self._codes, self.learned, max(sum(map(len, spans.values())), 1)
         self._asked += rows
         learned.forget(theta, rows)
-        every, curvature = (*codes.scores, *codes.hessian), learned.curvature
-        plan = write_plan(
-            theta, learned.frame(), every, self._lots(rows), [code.top(curvature) for code in every]
-        )
+        for code in (every := (*codes.scores, *codes.hessian)):
+            code.aim(learned.curvature, self._asked)
+        plan = write_plan(theta, learned.frame(), every, self._lots(rows), [code.top for code in every])
         self.rounds.append(round_ := PlanRound(self._task, plan.plan, every))
         round_.earlier_rows = self._asked - rows
         self._task.listen(plan, spans, round_.receive)
         for tally in round_.tallies:
             tally.teach()
         learned.learn(self.rounds)
+        self.other_rows = self._marginals.heard
 
     def remedy(self, rows: float) -> str:
         """The codes' laws of lengths are those heard by now, so heavy tails count."""
         return advice(self._task, max(rows, MARGIN * least_rows(self._codes)), least_rows)
 
+    def _ask_marginals(self, spans: Spans) -> Spans:
+        """Returns the rows that are left."""
+        share = min(self._marginals.pass_rows / sum(map(len, spans.values())), 1 / (PASSES + 1))
+        ends = _ends(spans, share * np.arange(PASSES + 1))
+        for starts, stops in pairwise(ends):
+            if self._marginals.ask(dict(zip(spans, map(range, starts, stops), strict=True))):
+                break
+        self.learned = LearnedHessian(self._marginals.gram / 4, self._codes, True, self._ridge)
+        return {site: range(stop, span.stop) for (site, span), stop in zip(spans.items(), stops, strict=True)}
+
     def _lots(self, rows: int) -> list[range]:
         """For each code. Each part of the Hessian gets what would bring its error down to what is wanted."""
         codes, learned, dim = self._codes, self.learned, self._task.dim
-        noises = np.array([code.noise(learned.curvature) for code in codes.hessian])
+        noises = np.array([code.noise() for code in codes.hessian])
         errors = np.array([learned.error(code) for code in codes.hessian])
         soon = np.sqrt(noises) * np.sqrt(noises).sum() / dim / WANTED_ERROR**2
         wanted = np.maximum(soon, np.sqrt(ERROR_COST * noises / dim * self._asked))
         shares = np.maximum(wanted - noises / np.maximum(errors, 1e-12), 0) / rows
         # Until the spread is known, the other parts are measured in a poor frame.
-        shares[1:-1] *= min(WANTED_ERROR**2 / learned.spread_error, 1) ** 0.5
+        shares[1:-1] *= WANTED_ERROR / max(learned.worst_error / 2, WANTED_ERROR)
         shares /= max(shares.sum() / MOST_HESSIAN_SHARE, 1)
         hessian = np.maximum(np.rint(LOTS * shares), 1).astype(int)
         left = LOTS - int(hessian.sum())
         scores = [range(left)] * len(codes.scores)
         if not codes.side_by_side:
-            first, second = (math.sqrt(code.noise(learned.curvature)) for code in codes.scores)
+            first, second = (math.sqrt(code.noise()) for code in codes.scores)
             cut = min(max(round(left * first / (first + second)), left // 8), left - left // 8)
             scores = [range(cut), range(cut, left)]
         ends = left + np.cumsum(hessian)
@@ -79,7 +97,8 @@ class LearningChannel(Channel):
 
 def first_rows(codes: Codes) -> float:
     last = codes.hessian[-1]
-    return last.noise() / last.dim / FIRST_ERROR**2 / MOST_HESSIAN_SHARE * (1 + bool(codes.named))
+    hessian = last.noise() / last.dim / FIRST_ERROR**2 / MOST_HESSIAN_SHARE * (1 + bool(codes.named))
+    return max(hessian, LEAST_ROUND * math.sqrt(codes.score_noise()))
 
 
 def write_plan(
@@ -106,24 +125,37 @@ def write_plan(
         limits[code.subject] = lengths[-1]
     step = stage_step(max(len(frame.centres), 1))
     plan = Plan(
-        theta, frame, limits[Subject.SCORE], limits[Subject.SQUARE], step, codes[0].favoured, tuple(questions)
+        theta.clip(-1e30, 1e30),
+        frame,
+        limits[Subject.SCORE],
+        limits[Subject.SQUARE],
+        step,
+        codes[0].favoured,
+        tuple(questions),
     )
     return PlanQuery.from_bytes(plan.to_bytes())
 
 
-def deal_rounds(task: Task, first: float, growth: float = GROWTH) -> list[Spans]:
-    """No round has fewer rows than the `first`, and every site gives its share to each."""
+def deal_rounds(task: Task, least: float, growth: float, extra: int = 0) -> list[Spans]:
+    """Rounds of `least` rows or more, the first with `extra` besides. Each site gives its share to each."""
     total = sum(task.rows.values())
-    least, shares = min(first / total, MOST_FIRST_SHARE), [0.0]
+    step, shares = min(least / total, MOST_FIRST_SHARE), [0.0]
     while shares[-1] < 1:
-        shares.append(max(shares[-1] * growth, shares[-1] + least))
-    held = np.array(list(task.rows.values()))
-    # Sites round their shares at staggered points, so that many small ones don't all wait for the same round.
-    ends = (np.outer(np.divide(shares, shares[-1]), held) + (np.arange(len(held)) + 0.5) / len(held)).astype(
-        int
-    )
-    rounds = (
-        dict(zip(task.rows, map(range, starts, stops), strict=True))
-        for starts, stops in zip(ends[:-1].tolist(), ends[1:].tolist(), strict=True)
-    )
+        shares.append(max(shares[-1] * growth, shares[-1] + step))
+    apart = min(extra / total, 0.5)
+    everyone = {site: range(rows) for site, rows in task.rows.items()}
+    ends = _ends(everyone, np.append(0, apart + (1 - apart) * np.divide(shares[1:], shares[-1])))
+    rounds = (dict(zip(everyone, map(range, *pair), strict=True)) for pair in pairwise(ends))
     return [spans for spans in rounds if any(spans.values())]
+
+
+def _ends(spans: Spans, shares: Floats) -> list[list[int]]:
+    """For each share, the position that far through each site's span.
+
+    Sites round at staggered points, so that many small ones don't all wait for the same round.
+    """
+    starts, sizes = np.array([(span.start, len(span)) for span in spans.values()]).T
+    ends: list[list[int]] = (
+        (starts + np.outer(shares, sizes) + (np.arange(len(spans)) + 0.5) / len(spans)).astype(int).tolist()
+    )
+    return ends

@@ -27,6 +27,8 @@ MOST_SEARCHED_AXES, MOST_STAGES = 256, 32
 PLAIN_REACH, LADDER_REACH = 1.5, 8.0
 """The top rung over a long row's ‖u‖, with one rung and with a ladder. On real tables a plain reach of 1
 shortened enough rows to move the estimate by several standard errors."""
+MOST_LEVERAGE = 0.05
+"""The share of a direction's curvature so far that one row may carry. Longer rows need more answers."""
 USUAL_CURVATURE = 0.15
 """The mean of h at a signal of 2. It stands in, for tuning alone, where no intercept shows the real one."""
 
@@ -48,36 +50,49 @@ class Code:
     one_rung: bool = False
 
     def __post_init__(self) -> None:
-        self._ladder: tuple[LengthLaw, Ladder] | None = None
+        self._ladder: Ladder | None = None
         mean = {
             Subject.SCORE: 0.6 * self.dim**0.5,
             Subject.MEAN: 0.35 * self.dim**0.5,
             Subject.SQUARE: self.dim,
         }
-        self.law = LengthLaw.guess(2 * mean.get(self.subject, 0.17) / self.top(USUAL_CURVATURE))
+        self.curvature = USUAL_CURVATURE
+        self.top = self._top(math.inf)
+        self.law = LengthLaw.guess(2 * mean.get(self.subject, 0.17) / self.top)
 
     @property
     def axes(self) -> int:
         """For each cell, over all its rungs."""
         return int((2**self.width - self.favoured) // (self.cells * self.subject.signs))
 
-    def top(self, curvature: float) -> float:
-        """The top rung, given the mean of h. ‖u‖² is then about a chi-square over that mean."""
-        long = math.sqrt((self.dim + 2 * math.sqrt(2 * self.dim)) / curvature)
-        reach = long * (PLAIN_REACH if self.one_rung else LADDER_REACH)
+    def aim(self, curvature: float, rows: float) -> None:
+        """Set the top rung, given the mean of h and the rows heard by the end of the round."""
+        earlier, self.curvature = self.top, curvature
+        self.top = self._top(rows)
+        self.expect(self.law.scaled(earlier / self.top))
+
+    def expect(self, law: LengthLaw) -> None:
+        self.law, self._ladder = law, None
+
+    def _top(self, rows: float) -> float:
+        # ‖u‖² is about a chi-square over the mean of h. This is two deviations above its mean.
+        long = (self.dim + 2 * math.sqrt(2 * self.dim)) / self.curvature
+        square = long * PLAIN_REACH**2
+        if not self.one_rung:
+            square = min(max(4 * MOST_LEVERAGE * rows, square), long * LADDER_REACH**2)
         match self.subject:
             case Subject.SCORE:
-                return reach
+                return math.sqrt(square)
             case Subject.SQUARE:
-                return reach**2 / 4  # h·‖u‖² at the reach, for p = ½
+                return square / 4  # h·‖u‖² at the reach, for p = ½
             case Subject.MEAN:  # longer ones are cut, which only makes a level's mean a robust one
-                return math.sqrt(self.dim / curvature) * min(max(self.axes / 16, 0.5), 8)
+                return math.sqrt(self.dim / self.curvature) * min(max(self.axes / 16, 0.5), 8)
         return 1.0 if self.subject is Subject.RESIDUAL else 0.25
 
     def ladder(self) -> Ladder:
-        if self._ladder is None or self._ladder[0] is not self.law:
-            self._ladder = self.law, self._best_ladder()
-        return self._ladder[1]
+        """The best for the law that was last expected."""
+        self._ladder = self._ladder or self._best_ladder()
+        return self._ladder
 
     def _best_ladder(self) -> Ladder:
         if not self.one_rung:
@@ -94,18 +109,17 @@ class Code:
         """The chance that privacy's noise alone sends one of the words on so many axes."""
         return (1 - self.candour) * axes * self.subject.signs / 2.0**self.width
 
-    def noise(self, curvature: float = USUAL_CURVATURE) -> float:
+    def noise(self) -> float:
         """The mean square of a decoded answer, where whitening has made the Hessian the identity."""
-        return self.ladder().noise * self.top(curvature) ** 2 / self.whitened(curvature)
-
-    def whitened(self, curvature: float) -> float:
-        """What the mean square of an answer must be divided by, to count in each of the whitened levels."""
-        if self.subject in (Subject.SCORE, Subject.SQUARE):
-            return 1.0
-        if self.subject is Subject.WEIGHT:
-            return curvature**2 / self.levels
-        # A level's mean of u stands on both sides of the Hessian's diagonal.
-        return curvature / self.levels / (2 if self.subject is Subject.MEAN else 1)
+        noise = self.ladder().noise * self.top**2
+        match self.subject:
+            case Subject.RESIDUAL:
+                return noise * self.levels / self.curvature
+            case Subject.WEIGHT:
+                return noise * self.levels / self.curvature**2
+            case Subject.MEAN:  # it stands on both sides of the diagonal
+                return 2 * noise * self.levels / self.curvature
+        return noise
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ import numpy as np
 from bitlogit.arrays import Floats, Integers
 from bitlogit.protocol.blocks import Messages
 from bitlogit.protocol.packing import from_bits
-from bitlogit.schemes.score.learning.encoder import Scramble, codebooks, draw_lots
+from bitlogit.schemes.score.learning.encoder import Scramble, Tickets, codebooks, draw_lots
 from bitlogit.schemes.score.learning.plan import STAGE_BITS, Plan, Question
 from bitlogit.schemes.score.learning.response import sum_words
 
@@ -16,6 +16,7 @@ class Answers(NamedTuple):
     """Those that weren't "zero". Any pattern of bits reads as some answer."""
 
     asked: int  # all the rows that answered
+    tickets: Tickets  # (answers,)
     cells: Integers  # (answers,) the named levels, with the first factor as the most significant digit
     rungs: Integers  # (answers,)
     directions: Floats  # (answers, dim) unit vectors; ±1 for a scalar
@@ -35,4 +36,6 @@ def read_answers(plan: Plan, question: Question, messages: Messages) -> Answers:
     directions = np.empty((len(sent), dim))
     for group, axes in codebooks(question, dim, messages.seed, tickets):
         directions[group] = sum_words(np.column_stack([first[group], later[group]]), axes, plan.step)
-    return Answers(len(rows), cells[sent], rungs, Scramble(messages.seed, tickets, dim).undo(directions))
+    return Answers(
+        len(rows), tickets, cells[sent], rungs, Scramble(messages.seed, tickets, dim).undo(directions)
+    )

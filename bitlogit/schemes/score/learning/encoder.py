@@ -35,6 +35,8 @@ def answers(
         rows = np.flatnonzero((question.lots.start <= lots) & (lots < question.lots.stop))
         vector = np.ones((len(rows), 1)) if question.subject.scalar else vectors[rows]
         weights = (residuals if question.subject.uses_label else curvatures)[rows]
+        if question.subject is Subject.COLUMN:
+            weights = vectors[rows, tickets[rows] % vectors.shape[1]]
         norms = np.sqrt(np.einsum("ij,ij->i", vector, vector))
         lengths = np.abs(weights) * norms ** (2 if question.subject is Subject.SQUARE else 1)
         ladder = np.append(0, question.lengths)

@@ -32,13 +32,16 @@ class LengthLaw:
         return cls(chances / chances.sum())
 
     @classmethod
-    def of(cls, lengths: Floats) -> "LengthLaw":
-        """Of a sample, with its mean."""
-        chances = np.zeros(len(GRID))
+    def of(cls, lengths: Floats, chances: Floats | None = None, answers: float = 100) -> "LengthLaw":
+        """Of a sample. Each length is split between its neighbours on the grid, so that the mean is kept."""
+        binned, chances = np.zeros(len(GRID)), np.ones(len(lengths)) if chances is None else chances
         below, parts = np.divmod(np.interp(lengths, GRID, np.arange(len(GRID)) * (1 - 1e-12)), 1)
-        for step, weights in enumerate((1 - parts, parts)):
-            np.add.at(chances, below.astype(np.intp) + step, weights / len(lengths))
-        return cls(chances)
+        for step, shares in enumerate((1 - parts, parts)):
+            np.add.at(binned, below.astype(np.intp) + step, shares * chances)
+        return cls(binned / binned.sum(), answers)
+
+    def scaled(self, factor: float) -> "LengthLaw":
+        return self.of(GRID * factor, self.chances, self.answers)
 
     def rung_chances(self, lengths: Floats) -> Floats:
         """(..., rungs), for ladders (..., rungs)."""

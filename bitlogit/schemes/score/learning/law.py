@@ -8,6 +8,7 @@ import numpy as np
 from bitlogit.arrays import Floats
 from bitlogit.data.readers.spelling import listed
 from bitlogit.schemes.score.learning.channel import LearningChannel
+from bitlogit.schemes.score.learning.hessian import LearnedHessian
 from bitlogit.schemes.score.learning.needs import MOST_ERROR
 from bitlogit.schemes.score.learning.rounds import PlanRound
 from bitlogit.schemes.score.parts import FeatureLaw, Round
@@ -23,9 +24,13 @@ class LearnedLaw(FeatureLaw):
     learns = True
 
     def __init__(self, task: Task, channel: LearningChannel, redundant: tuple[int, ...]) -> None:
-        self._task, self._channel, self._learned, self.redundant = task, channel, channel.learned, redundant
+        self._task, self._channel, self.redundant = task, channel, redundant
         self.gaps = np.zeros(task.dim)
         self.gaps[[column for factor in task.columns.factors for column in factor]] = 1
+
+    @property
+    def _learned(self) -> LearnedHessian:
+        return self._channel.learned
 
     @property
     def gram(self) -> Floats:  # type: ignore[override]
@@ -54,7 +59,7 @@ class LearnedLaw(FeatureLaw):
         ]
         bent = (BENDING * rows @ lengths) ** 2 / self._learned.curvature
         along = self._learned.along(theta)
-        stale = self._learned.staleness(theta) * float(rows @ moves @ along) ** 2
+        stale = self._learned.staleness(theta) / 2 * float(rows @ moves @ along) ** 2
         error: Floats = linear / len(theta) * hessian + (bent + stale) * np.outer(along, along)
         if len(rounds) > 1:
             return error
@@ -71,10 +76,10 @@ class LearnedLaw(FeatureLaw):
         if flat := self._learned.flat_columns():
             names = listed(self._task.columns.names[column] for column in flat)
             return (
-                f"The estimate didn't settle: {names} hardly varies, or other columns determine it. "
-                "Leave it out, or narrow its range in the schema."
+                f"The estimate didn't settle: the messages show next to no variation in {names}, or "
+                "none that other columns don't determine. Leave out a constant or redundant column."
             )
-        error = max(self._learned.relative_error, self._learned.spread_error**0.5 / 1.4)
+        error = max(self._learned.relative_error, self._learned.worst_error / 2)
         if error <= MOST_ERROR:
             return None
         remedy = self._channel.remedy(2 * sum(round_.rows for round_ in rounds))

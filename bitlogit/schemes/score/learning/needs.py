@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from bitlogit.protocol.limits import MAX_EPSILON
-from bitlogit.schemes.score.learning.codes import USUAL_CURVATURE, Codes, choose_codes
+from bitlogit.schemes.score.learning.codes import Codes, choose_codes
 from bitlogit.schemes.task import Task
 
 MOST_ERROR = 0.3
@@ -17,7 +17,7 @@ WIDTHS = (4, 8, 12, 16, 24, 32, 48, 64, 96, 128, 192, 256)
 def least_rows(codes: Codes) -> float:
     """With fewer, the Hessian's error or the logits' would be too large even from a perfect start."""
     hessian = codes.hessian_noise() / codes.dim / MOST_ERROR**2 / MOST_HESSIAN_SHARE
-    return max(hessian, codes.score_noise() / USUAL_CURVATURE / (1 - MOST_HESSIAN_SHARE))
+    return max(hessian, codes.score_noise() / codes.scores[0].curvature / (1 - MOST_HESSIAN_SHARE))
 
 
 def task_codes(task: Task, bits: int, epsilon: float | None) -> Codes:

@@ -37,6 +37,7 @@ class Subject(IntEnum):
     MEAN = 2  # h·u
     WEIGHT = 3  # h
     SQUARE = 4  # h·uuᵀ
+    COLUMN = 5  # one entry of u, picked by the ticket, with no weight
 
     @property
     def uses_label(self) -> bool:
@@ -44,7 +45,7 @@ class Subject(IntEnum):
 
     @property
     def scalar(self) -> bool:
-        return self in (Subject.RESIDUAL, Subject.WEIGHT)
+        return self in (Subject.RESIDUAL, Subject.WEIGHT, Subject.COLUMN)
 
     @property
     def signs(self) -> int:
@@ -184,7 +185,7 @@ def _read_question(reader: "_Reader", frame: Frame, favoured: int) -> Question:
     )
     words = favoured + math.prod(frame.cells(factors)) * int(question.first_words[-1])
     _require(first <= last and width <= MOST_WIDTH and words <= 2**width and question.bits.stop <= MAX_BITS)
-    _require(question.subject.scalar or len(frame.centres) > 0)
+    _require(question.subject in (Subject.RESIDUAL, Subject.WEIGHT) or len(frame.centres) > 0)
     return question
 
 

@@ -10,7 +10,7 @@ from bitlogit.quantisers.base import row_norms
 from bitlogit.schemes.options import Options
 from bitlogit.schemes.score.known_laws import DesignLaw
 from bitlogit.schemes.score.learning.channel import ERROR_COST, WANTED_ERROR, first_rows
-from bitlogit.schemes.score.learning.codes import USUAL_CURVATURE, choose_codes
+from bitlogit.schemes.score.learning.codes import choose_codes
 from bitlogit.schemes.score.learning.hessian import whitening_frame
 from bitlogit.schemes.score.learning.ladders import LengthLaw
 from bitlogit.schemes.score.privacy import SAMPLE_ROWS, Shortening
@@ -27,8 +27,8 @@ def predict(options: Options, design: Design, theta: Floats, rows: int) -> Float
         features, labels = design.draw(theta, SAMPLE_ROWS, 0)
         frame, chances = whitening_frame(hessian, intercept=False), sigmoid(features @ theta)
         norms = row_norms(features * frame.scales @ frame.mixing)
-        score.law = LengthLaw.of(np.abs(labels - chances) * norms / score.top(USUAL_CURVATURE))
-        square.law = LengthLaw.of(chances * (1 - chances) * norms**2 / square.top(USUAL_CURVATURE))
+        score.expect(LengthLaw.of(np.abs(labels - chances) * norms / score.top))
+        square.expect(LengthLaw.of(chances * (1 - chances) * norms**2 / square.top))
         noise = square.noise() / design.dim
         spent = max(noise / WANTED_ERROR**2, math.sqrt(ERROR_COST * noise * rows))
         lost = 1.5 * spent + WARM_ROUNDS * first_rows(codes)
@@ -36,7 +36,7 @@ def predict(options: Options, design: Design, theta: Floats, rows: int) -> Float
         covariance: Floats = np.linalg.inv(hessian) * score.noise() / design.dim * growth / rows
     else:
         shortening = Shortening.of(design, theta, hessian, 0)
-        score.law = LengthLaw.of(np.array([shortening.mean_length]))
+        score.expect(LengthLaw.of(np.array([shortening.mean_length])))
         covariance = shortening.covariance(hessian, score.ladder().noise, rows)
     share = float((covariance * hessian).sum())  # by which noise in θ lengthens the scores
     predicted: Floats = covariance * (1 + share * math.log1p(1 / share))

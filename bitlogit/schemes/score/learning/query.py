@@ -14,6 +14,7 @@ from bitlogit.protocol.blocks import Block
 from bitlogit.protocol.budget import Budget, Kind
 from bitlogit.protocol.packing import to_bits
 from bitlogit.protocol.query import RowQuery
+from bitlogit.protocol.request import State
 from bitlogit.quantisers.privacy import Favourites
 from bitlogit.schemes.score.learning.encoder import answers
 from bitlogit.schemes.score.learning.plan import STAGE_BITS, Plan
@@ -41,6 +42,14 @@ class PlanQuery(RowQuery):
     @classmethod
     def from_bytes(cls, data: bytes) -> "PlanQuery":
         return cls(np.frombuffer(data, np.uint8))
+
+    def values(self) -> State:
+        """Unpacked, so that a replay on another processor may differ in a last digit."""
+        plan, frame = self.plan, self.plan.frame
+        exact = [(q.subject, q.factors, q.lots, q.bits, q.width, q.axes.tolist()) for q in plan.questions]
+        reals = [plan.theta, plan.reach, plan.ceiling, plan.step, *(q.lengths for q in plan.questions)]
+        reals += [frame.centres, frame.scales, frame.mixing, frame.offsets]
+        return {"exact": repr((exact, frame.named, plan.favoured))} | {str(n): x for n, x in enumerate(reals)}
 
     def encoder(self, budget: Budget) -> Callable[[Block], Bits]:
         plan = self.plan

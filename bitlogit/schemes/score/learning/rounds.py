@@ -21,6 +21,7 @@ class Tally:
 
     def __init__(self, code: Code, plan: Plan, question: Question) -> None:
         self.code, self.question, self._lengths = code, question, question.lengths
+        self.frame = plan.frame
         self._shares = question.lengths / question.lengths[-1]
         reply = (
             staged_response(code.dim, int(question.axes[0]), code.stages, plan.step)
@@ -28,6 +29,8 @@ class Tally:
             else response(code.dim, question.axes, code.favoured)
         )
         self._cosines, self._contrasts = code.candour * reply.cosine, code.candour * reply.contrast(code.dim)
+        if code.subject is Subject.SCORE:  # a rung with one axis tells nothing of uuᵀ, so it is left blurred
+            self._contrasts = np.maximum(self._contrasts, code.candour * reply.cosine**2 / 2)
         self._decoded = self._lengths / (self._cosines if code.subject.signs == 2 else self._contrasts)
         # A rung overstates a row's own square. This is what it is worth, by the lengths' law.
         self._squares = self._lengths * code.law.rung_means(self._shares) * question.lengths[-1]
@@ -42,7 +45,7 @@ class Tally:
 
     def add(self, plan: Plan, messages: Messages) -> Floats:
         """Returns what `sums` gains."""
-        code, (asked, cells, rungs, directions) = self.code, read_answers(plan, self.question, messages)
+        code, (asked, _, cells, rungs, directions) = self.code, read_answers(plan, self.question, messages)
         self.asked += asked
         np.add.at(self.counts, (cells, rungs), 1)
         stretches = self._lengths / self._cosines

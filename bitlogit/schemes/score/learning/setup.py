@@ -9,7 +9,6 @@ from bitlogit.glm.roots import null_directions, root_of
 from bitlogit.schemes.score.known_laws import DesignLaw
 from bitlogit.schemes.score.learning.channel import LearningChannel
 from bitlogit.schemes.score.learning.codes import LEAST_BITS
-from bitlogit.schemes.score.learning.hessian import LearnedHessian
 from bitlogit.schemes.score.learning.law import LearnedLaw
 from bitlogit.schemes.score.learning.needs import task_codes
 from bitlogit.schemes.score.parts import Channel, FeatureLaw
@@ -44,7 +43,7 @@ def parts(task: Task) -> tuple[FeatureLaw, Channel]:
         gram = task.reference.T.astype(float) @ task.reference / len(task.reference)
         redundant = list(null_directions(root_of(gram), 3e-6 * np.sqrt(np.diag(gram))))
         ridge[redundant] = 1
-    channel = LearningChannel(task, codes, LearnedHessian(gram / 4, codes, columns.intercept, ridge))
+    channel = LearningChannel(task, codes, gram, ridge)
     return LearnedLaw(task, channel, tuple(redundant)), channel
 
 
