@@ -46,7 +46,9 @@ def _estimate(task: Task) -> Fit:
         raise InputError("Every column of the model is zero in all the rows, so there is nothing to fit.")
     kind = FirthObjective if task.options.firth else Objective
     objective = kind(task, {site: range(rows[site]) for site in rows}, task.columns.penalty, look.redundant)
-    totals = ask_totals(objective)
+    # Drawn rows have no weights, offsets or intercept, and each pass over them draws them all again.
+    is_drawn, count = task.design is not None, objective.rows
+    totals = Totals(count / 2, count / 2, count) if is_drawn else ask_totals(objective)
     constant, null_loss = fit_constant(objective, totals)
     scale = _scale(objective, look, totals)
     search = Search(objective, _start(objective, look, scale, totals, constant), scale)
@@ -62,7 +64,12 @@ def _estimate(task: Task) -> Fit:
         failure = f"The fit didn't settle in {MOST_ROUNDS} rounds. Look for extreme values, or pass `l2`."
         return Fit(search.here.theta, rows, redundant=look.redundant, failure=failure)
     fit = _conclude(search, totals)
-    return replace(fit, null_log_likelihood=totals.orders - null_loss, observations=totals.observations)
+    if search.here.null:
+        fit = with_free_columns(fit, objective, search.here)
+    elif len(rows) > 1 and not is_drawn:
+        fits, stepped = site_fits(objective, search.here)
+        fit = replace(fit, site_fits=fits, details={"one_step_sites": stepped})
+    return fit if is_drawn else replace(fit, null_log_likelihood=totals.orders - null_loss)
 
 
 def _scale(objective: Objective, look: FirstLook, totals: Totals) -> Scale:
@@ -124,7 +131,7 @@ def _conclude(search: Search, totals: Totals) -> Fit:
     # The plain loss after the last step, to second order.
     bend = float(np.sum((here.root @ move) ** 2) - objective.penalty @ move**2)
     loss = sum(part.loss + float(part.gradient @ move) for part in parts) + bend / 2
-    fit = Fit(
+    return Fit(
         theta,
         {site: len(span) for site, span in objective.spans.items()},
         errors,
@@ -132,8 +139,5 @@ def _conclude(search: Search, totals: Totals) -> Fit:
         warnings=warnings,
         log_likelihood=totals.orders - loss,
         deviance=2 * (loss - totals.saturated_loss),
+        observations=totals.observations,
     )
-    if len(parts) > 1 and not point.null:
-        fits, stepped = site_fits(objective, point)
-        fit = replace(fit, site_fits=fits, details={"one_step_sites": stepped})
-    return with_free_columns(fit, objective, point) if point.null else fit

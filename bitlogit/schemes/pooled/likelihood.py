@@ -23,10 +23,10 @@ class Totals:
     events: float  # weighted, as are the next four
     others: float
     observations: float  # rows, whatever their trials
-    orders: float  # Σ log C(trials, successes), which the log-likelihood has and the loss lacks
-    saturated_loss: float  # of a model that gives each row its own share of successes
-    has_offsets: float
-    has_clusters: float
+    orders: float = 0  # Σ log C(trials, successes), which the log-likelihood has and the loss lacks
+    saturated_loss: float = 0  # of a model that gives each row its own share of successes
+    has_offsets: float = 0  # at how many sites
+    has_clusters: float = 0
 
     @property
     def weight(self) -> float:
