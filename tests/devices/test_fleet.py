@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 from grpc import StatusCode
 
+from bitlogit.errors import InputError
 from bitlogit.journal.log import Damaged
 from bitlogit_coordinator.audit import audit
 from bitlogit_coordinator.fleet.service import SPARE_TICKETS
@@ -94,7 +95,14 @@ def test_a_ticket_of_another_run_is_refused(tmp_path):
         assert ticket_number(fetch().ticket) == ticket_number(ticket)
         assert status(send, ticket, b"\x00") is StatusCode.PERMISSION_DENIED
         result = fleet.at_deadline()
-    assert (result["rows"], result["converged"]) == (0, False)
+    assert (result["rows"], result["converged"]) == (0, False) and "No device answered" in result["reason"]
+
+
+def test_a_run_that_its_options_stopped_can_be_started_anew(tmp_path):
+    with Fleet(tmp_path, 3000, bits=1) as fleet, pytest.raises(InputError, match="2 `bits` or more"):
+        fleet.future.result(60)
+    with Fleet(tmp_path, 3000) as fleet, calling(fleet.invite) as (fetch, _):
+        assert fetch().plan
 
 
 def test_no_round_waits_for_a_device_and_a_late_message_counts(tmp_path):

@@ -1,16 +1,17 @@
 """One attempt at a fleet's run: listen, invite, collect and write the result. Any attempt can be resumed."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import cast
 
 from bitlogit.data.spec import TableSpec
 from bitlogit.engine.result import Observer, Progress, Result, result_json, reworded
-from bitlogit.errors import BitlogitError
+from bitlogit.errors import BitlogitError, InputError
 from bitlogit.journal.log import replace_file
 from bitlogit_coordinator.fleet.live import LiveFleet
-from bitlogit_coordinator.fleet.service import PAUSED, Server
-from bitlogit_coordinator.fleet.tickets import Signer, UsedTickets
+from bitlogit_coordinator.fleet.service import Server
+from bitlogit_coordinator.fleet.tickets import Signer
 from bitlogit_coordinator.folder import INVITE, write_outputs
 from bitlogit_coordinator.hosting import Endpoint, Hosting, bind_server
 from bitlogit_coordinator.journal import Journal
@@ -52,10 +53,11 @@ class FleetCoordinator:
         journal = self._journal
 
         def observe(step: Progress) -> None:
-            interim = {"messages": fleet.ledger.total().messages, "estimates": step.estimates}
+            messages = fleet.ledger.total().messages
+            interim = {"messages": messages, "estimates": step.estimates}
             replace_file(journal.folder / INTERIM, f"{result_json(interim)}\n".encode())
             if observer:
-                observer(step)
+                observer(replace(step, done=messages / fleet.devices))  # rounds outgrow their schedule
 
         try:
             fleet = LiveFleet(journal, self._server, self._columns, waiting.deadline, self._log)
@@ -66,8 +68,11 @@ class FleetCoordinator:
             write_outputs(journal, result, fleet.ledger)
             (journal.folder / INTERIM).unlink(missing_ok=True)
             return result
+        except InputError:  # the same command would meet the same fault
+            self._endpoint.announce("failed")
+            journal.write(stored.Record(bad_input=True))
+            raise
         except (BitlogitError, OSError, KeyboardInterrupt) as error:
-            self._server.refuse(PAUSED, UsedTickets())  # the last few may not have reached the disk
             error.add_note(f"To resume, repeat the command with `out={journal.folder}`.")
             raise
         finally:

@@ -53,6 +53,10 @@ class FleetReplay(Replay):
             result["warnings"].insert(
                 0, f"The deadline passed when {self._heard:,} of {self.devices:,} devices had answered."
             )
+        if self.ended and not self._heard:
+            result["reason"] = (
+                "No device answered before the deadline. Check that they can reach the address in the invite."
+            )
         return result
 
     def ask(self, request: Request) -> Iterator[Frame]:

@@ -130,6 +130,8 @@ class Server:
         self._on_loop(change)
 
     def stop(self) -> None:
+        if not self._refusal:  # no ticket is vouched for, since the last few may not have reached the disk
+            self.refuse(PAUSED, UsedTickets())
         self._finish(self.grpc.stop(STOP_GRACE))
         self._on_loop(self._loop.stop)
         self._thread.join()
