@@ -30,6 +30,7 @@ IDS = {
     "row numbers": ("X", lambda random: np.arange(ROWS)),
     "every fourth": ("V1", lambda random: 1001 + 4 * np.arange(ROWS)),
     "shuffled": ("V1", lambda random: 50_000 + random.permutation(3 * ROWS)[:ROWS]),
+    "a sample": ("V1", lambda random: np.sort(random.permutation(30 * ROWS)[:ROWS])),
     "stacked": ("level_0", lambda random: np.arange(ROWS) % (ROWS // 2)),
     "sparse": ("PatientID", lambda random: random.integers(10**8, 10**9, ROWS)),
     "repeated": ("subject_no", lambda random: 7 * random.integers(100, size=ROWS)),
@@ -56,6 +57,7 @@ ORDINARY = {
     "seen": lambda random, site: 1_700_000_000 + 60 * (np.arange(ROWS) + ROWS * site),
     "stamp": lambda random, site: 1_700_000_000_000 + np.sort(random.integers(10**10, size=ROWS)),
     "admitted": lambda random, site: pd.date_range(f"{2020 + 2 * site}", periods=ROWS),
+    "visited": lambda random, site: pd.date_range("2020", periods=ROWS).strftime("%Y%m%d").astype(int),
     "day": lambda random, site: np.arange(ROWS) + ROWS * site,
     "year": lambda random, site: random.integers(2, size=ROWS) + 2019 + site,
     "income": lambda random, site: np.sort(random.lognormal(10 + site, 0.7, ROWS).astype(int)),
@@ -103,6 +105,34 @@ def test_frequencies_are_refused_and_both_remedies_work(name, site):
     assert name in survey(site, as_is=(name,)).model.names
 
 
+def test_frequencies_that_a_formula_leaves_out_are_refused():
+    site = cross_table("Freq", 3, 2)
+    with pytest.raises(InputError, match='"Freq" looks like a count'):
+        survey(site, formula="y ~ a")
+    assert (
+        survey(site, formula="y ~ a", as_is=("Freq",)).counts and survey(A.assign(n=1), ignore=("n",)).counts
+    )
+
+
+def test_tables_of_counts_are_copies_only_if_their_counts_are_the_same():
+    site = cross_table("n", 8, 5, 4)
+    assert len(survey(site, site.assign(n=site.n + 1), weights="n").counts) == 2
+    with pytest.raises(InputError, match="hold the same rows"):
+        survey(site, site, weights="n")
+
+
+def test_ids_are_refused_at_a_site_of_few_rows():
+    with pytest.raises(InputError, match='"who" has another value'):
+        survey(A[:12].assign(who=list("abcdefghijkl")))
+
+
+def test_a_file_that_pools_the_others_is_refused():
+    parts = [patients(2000, seed) for seed in range(4)]
+    with pytest.raises(InputError, match="site-e holds the rows of all the other sites"):
+        survey(*parts, pd.concat(parts))
+    assert len(survey(*parts, patients(8000, 5)).counts) == 5
+
+
 FEW = A[["ward", "y"]].assign(old=A.age > 50)
 COPIES = {
     "exact": (A, A),
@@ -110,6 +140,8 @@ COPIES = {
     "respelt": (A, A.assign(y=A.y.map({0: "no", 1: "yes"}), ward=A.ward.str.title())),
     "an earlier export": (A, A[:-25]),
     "large and edited": (patients(9000)[:8500], patients(9000)[500:]),
+    "in single precision": (A, A.astype({"dose": np.float32, "cost": np.float32})),
+    "under another name": (A.assign(site="a"), A.assign(site="c")),
     "few levels": (FEW, FEW[::-1]),
     "small": (A[:12], A[:12]),
 }
@@ -117,7 +149,7 @@ COPIES = {
 
 @pytest.mark.parametrize(("site", "copy"), COPIES.values(), ids=COPIES)
 def test_a_copied_site_is_refused_unless_it_is_allowed(site, copy):
-    other = B.assign(old=B.age > 50)[site.columns]
+    other = B.assign(old=B.age > 50, site="b")[site.columns]
     with pytest.raises(InputError, match=r"site-a and site-c hold (mostly )?the same rows.*`allow_copies`"):
         survey(site, other, copy)
     assert len(survey(site, other, copy, allow_copies=True).counts) == 3
@@ -142,6 +174,10 @@ RECODED = {
     "0/1 and ±1": (among(0, 1), among(-1, 1)),
     "rare": (among(0, 1, p=[0.97, 0.03]), among(1, 2, p=[0.97, 0.03])),
     "with 9 for unknown": (among(0, 1, 9, p=[0.45, 0.45, 0.1]), among(1, 2)),
+    "with a rare third": (among(0, 1), among(1, 2, 3, p=[0.49, 0.49, 0.02])),
+    "as categories": tuple(
+        lambda random, own=own: pd.Categorical(among(*own)(random)) for own in [(0, 1), (1, 2)]
+    ),
     "from 0 and from 1": (among(0, 1, 2, 3), among(1, 2, 3, 4)),
     "other words": (among("man", "woman"), among("male", "female")),
     "initials": (among("M", "F", "unknown"), among("male", "female", "unknown")),

@@ -5,9 +5,7 @@ the coordinator compares them. Each check looks at a bounded number of rows or o
 """
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from typing import Any, Self
 
-import msgspec
 from msgspec import Struct
 
 from bitlogit.data.checks import codings, copies, frequencies, ids
@@ -24,13 +22,6 @@ class Findings(Struct, array_like=True):
     by_feature: list[codings.Packed]
     signature: copies.Signature
 
-    def to_json(self) -> Any:
-        return msgspec.to_builtins(self)
-
-    @classmethod
-    def from_json(cls, stored: Any, features: int) -> Self:
-        return msgspec.convert(stored, cls)
-
 
 def refuse_ids_and_counts(
     table: Table,
@@ -46,12 +37,16 @@ def refuse_ids_and_counts(
     if not doubted or not rows.count:
         return
     whole = rows.whole_numbers(doubted)
-    if label and label.is_text and not weighted and (found := frequencies.find(rows, features, label, whole)):
-        name = quoted(found.name)
-        raise InputError(
-            f"{table.title}: {name} looks like a count of how often each row occurs, since no two rows are "
-            f"alike in the other columns. Pass `weights={name}`, or `as_is={name}` if it is a predictor."
+    if label and label.is_text and not weighted:
+        found = frequencies.find(rows, features, label, whole) or frequencies.find_unused(
+            rows, features, label
         )
+        if found and _is_checked(found, as_is):
+            name = quoted(found)
+            raise InputError(
+                f"{table.title}: {name} looks like a count of how often each row occurs, since the other "
+                f"columns make a cross-table. Pass `weights={name}`, or `as_is={name}` if it is no count."
+            )
     for column in doubted:
         if (column.is_text or column in whole) and (why := ids.reason(rows, column)):
             name = quoted(column.name)

@@ -95,7 +95,10 @@ def _coding(ordered: NDArray[Any], min_cell: int) -> Coding:
     codes = ordered[(ordered >= CODES[0]) & (ordered <= CODES[-1])]
     if len(codes) > 0.75 * len(ordered) and np.array_equal(ordered, np.rint(ordered)):
         values, counts = np.unique(codes, return_counts=True)
-        if len(values) > 1 and counts.min() >= max(min_cell, 3, (len(values) > 2) * COMMON * len(ordered)):
+        is_common = counts >= COMMON * len(ordered)
+        if np.count_nonzero(is_common) == 2 and counts[~is_common].sum() < COMMON * len(ordered):
+            values, counts = values[is_common], counts[is_common]
+        if len(values) > 1 and counts.min() >= max(min_cell, 3) and (len(values) == 2 or is_common.all()):
             return Coding(codes=tuple(map(int, values)))
     if len(ordered) < max(FEWEST_ROWS, 2 * min_cell):
         return Coding()
@@ -153,6 +156,8 @@ def _are_renamed(name: str, levels: set[str], others: set[str]) -> bool:
     own, theirs = levels - others, others - levels
     if not own or not theirs or suggests_time(name):
         return False
+    if (levels | others) <= set(map(str, CODES)):
+        return _are_shifted(tuple(sorted(map(int, levels))), tuple(sorted(map(int, others))))
     if not levels & others and max(len(levels), len(others)) <= FEW_LEVELS:
         return True
     short = min(own, theirs, key=len)

@@ -6,9 +6,12 @@ Its mark is that a combination of the other columns occurs once with each label,
 import math
 from collections.abc import Sequence
 
+import numpy as np
+
 from bitlogit.data.checks.names import suggests_count
 from bitlogit.data.checks.rows import GLANCE, Hashes, Rows, hash_values, unique
 from bitlogit.data.readers.columns import Column
+from bitlogit.data.readers.spelling import key, tidy
 
 LOOKED_AT = 2**16
 SMALL, SPARSEST = 4096, 100
@@ -19,8 +22,8 @@ TELLING_PAIRS = 20
 """Among rows of single cases, each pair would differ in label with a chance of at most a half."""
 
 
-def find(rows: Rows, features: Sequence[Column], label: Column, whole: Sequence[Column]) -> Column | None:
-    """The one among the columns of `whole` numbers that holds the counts, if there is one."""
+def find(rows: Rows, features: Sequence[Column], label: Column, whole: Sequence[Column]) -> str:
+    """The name of the one among the columns of `whole` numbers that holds the counts, if any."""
     suspects = [column for column in whole if len(features) <= NARROW or suggests_count(column.name)]
     suspects.sort(key=lambda column: not suggests_count(column.name))
     # Shares and percentages that were worked out from the counts would make every row look different.
@@ -39,8 +42,19 @@ def find(rows: Rows, features: Sequence[Column], label: Column, whole: Sequence[
         for column in left:
             counts = rows.read(column, span)
             if 0 <= counts.min() < counts.max() and _is_crossed(column, patterns[column], counts.max()):
-                return column
-    return None
+                return column.name
+    return ""
+
+
+def find_unused(rows: Rows, features: Sequence[Column], label: Column) -> str:
+    """A column of counts that the model leaves out, so that each combination has both labels as often."""
+    unused = (tidy(name) for name in rows.table.names if key(name) not in rows.table.columns)
+    if not (name := next(filter(suggests_count, unused), "")) or rows.count > LOOKED_AT:
+        return ""
+    span = range(rows.table.rows)
+    patterns = np.sum([hash_values(column, rows.read(column, span)) for column in features], axis=0)
+    positive = rows.classes(label, span)
+    return name if np.array_equal(np.sort(patterns[positive]), np.sort(patterns[~positive])) else ""
 
 
 def _of_dense_tables(rows: Rows, others: Sequence[Column], suspects: list[Column]) -> list[Column]:

@@ -11,13 +11,15 @@ from bitlogit.data.checks.rows import GLANCE, Rows, unique
 from bitlogit.data.readers.columns import Column
 
 FEW_VALUES = 20
-"""A column with no more values than this is never taken for an id by its count of them."""
+"""With no more values than this, a column is an id only if nearly every row has its own."""
 ROWS_A_LEVEL, ROWS_A_NAMED_ID = 3, 20
 """Text is an id if its levels have fewer rows than this on average, or than that if its name says so too."""
-CHANCE = 1e-6
+FEWEST_ROWS = 10
+CHANCE, CHANCE_IF_SORTED = 1e-6, 0.01
+"""How unlikely it must be that measurements have no tie. A file is seldom sorted by a measurement."""
 LOOKED_AT = 2**15
-EPOCH_SECONDS = (3e8, 4.2e9)
-"""1980 to 2100."""
+INSTANTS = [(19000101, 21001231), *((3e8 * tick, 4.2e9 * tick) for tick in (1, 1e3, 1e6, 1e9))]
+"""Dates as digits, and seconds down to nanoseconds since 1970, for the years 1980 to 2100."""
 
 
 def reason(rows: Rows, column: Column) -> str:
@@ -28,12 +30,15 @@ def reason(rows: Rows, column: Column) -> str:
 def _of_text(rows: Rows, column: Column) -> str:
     least = ROWS_A_NAMED_ID if suggests_id(column.name) else ROWS_A_LEVEL
     chosen = column.as_written and not column.declared  # the user has said that these are levels
-    if chosen or len(column.levels) <= FEW_VALUES or rows.count >= least * len(column.levels):
+    if chosen or not _are_too_many(len(column.levels), rows.count, least):
         return ""
-    levels = len(unique(rows.read(column, range(rows.table.rows))))
-    if levels <= FEW_VALUES or rows.count >= least * levels:
+    if not _are_too_many(len(unique(rows.read(column, range(rows.table.rows)))), rows.count, least):
         return ""
     return "has another value in every few rows, as an id, a name or free text would"
+
+
+def _are_too_many(levels: int, rows: int, least: int) -> bool:
+    return rows < least * levels if levels > FEW_VALUES else levels >= max(FEWEST_ROWS, 0.9 * rows)
 
 
 def _of_numbers(rows: Rows, column: Column) -> str:
@@ -51,19 +56,19 @@ def _of_numbers(rows: Rows, column: Column) -> str:
         return ""
     if _counts_up(values) and len(distinct) > max(len(values) / FEW_VALUES, min(len(values) - 1, 100)):
         return "counts up by one from row to row, as row numbers do"
-    if len(distinct) == len(values) and _log_chance_of_no_tie(distinct) < math.log(CHANCE):
+    chance = CHANCE_IF_SORTED if np.array_equal(distinct, values) else CHANCE
+    if len(distinct) == len(values) >= FEWEST_ROWS and _log_chance_of_no_tie(distinct) < math.log(chance):
         return "has whole numbers that lie close together and never repeat, as row numbers or ids do"
     return ""
 
 
 def _counts_up(values: NDArray[Any]) -> bool:
     """Perhaps with gaps and fresh starts, as after rows are dropped or tables are stacked."""
-    return len(values) >= 10 and np.mean(np.diff(values) == 1) > 0.8
+    return len(values) >= FEWEST_ROWS and np.mean(np.diff(values) == 1) > 0.8
 
 
 def _are_instants(distinct: NDArray[Any]) -> bool:
-    earliest, latest = EPOCH_SECONDS
-    return any(earliest * tick < distinct[0] and distinct[-1] < latest * tick for tick in (1, 1e3, 1e6, 1e9))
+    return any(earliest <= distinct[0] and distinct[-1] <= latest for earliest, latest in INSTANTS)
 
 
 def _log_chance_of_no_tie(distinct: NDArray[Any]) -> float:

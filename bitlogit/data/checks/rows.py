@@ -1,13 +1,14 @@
 """The rows that the checks look at, and their hashes."""
 
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 import xxhash
 from numpy.typing import NDArray
 
-from bitlogit.data.labels import is_positive
+from bitlogit.data.labels import TRUTH, is_positive, label_key
 from bitlogit.data.readers.columns import Column
 from bitlogit.data.readers.spelling import key
 from bitlogit.data.readers.tables import Table
@@ -48,6 +49,16 @@ class Rows:
     def pieces(self) -> Iterator[range]:
         return cut(range(self.table.rows), PIECE)
 
+    def classes(self, label: Column | None, span: range) -> NDArray[np.bool_]:
+        """The rows in two classes, alike at sites that have the same values of the label, or synonyms."""
+        if label is None or not label.is_text:
+            return self.select(np.zeros(len(span), bool), span)
+        chosen = np.array([is_positive(level, None) for level in label.levels])
+        if not set(map(label_key, label.levels)) <= TRUTH.keys():
+            last = max(map(key, label.levels))
+            chosen = np.array([key(level) == last for level in label.levels])
+        return chosen.take(self.read(label, span))
+
     def whole_numbers(self, columns: Sequence[Column]) -> list[Column]:
         """Those that hold plain integers, at a glance."""
         span = self.first(GLANCE)
@@ -61,13 +72,20 @@ def unique(values: NDArray[Any]) -> NDArray[Any]:
     return np.concatenate([ordered[:1], ordered[1:][ordered[1:] != ordered[:-1]]])
 
 
-def hash_values(column: Column, values: NDArray[Any]) -> Hashes:
+def hash_values(
+    column: Column, values: NDArray[Any], precision: type[np.floating[Any]] = np.float64
+) -> Hashes:
     """Equal for equal cells of columns of one name, at any site. A row's hash is the sum of its cells'."""
     if column.is_text:
-        return np.array([hash_text(f"{column.name}={text}") for text in column.levels], np.uint64).take(
-            values
-        )
-    return mix((values.astype(np.float64) + 0.0).view(np.uint64) ^ np.uint64(hash_text(column.name)))
+        return _level_hashes(column.name, column.levels).take(values)
+    with np.errstate(over="ignore"):
+        words = (values.astype(precision) + np.float64(0)).view(np.uint64)  # the sum makes −0 into 0
+    return mix(words ^ np.uint64(hash_text(column.name)))
+
+
+@lru_cache(64)
+def _level_hashes(name: str, levels: tuple[str, ...]) -> Hashes:
+    return np.array([hash_text(f"{name}={text}") for text in levels], np.uint64)
 
 
 def hash_text(text: str) -> int:
@@ -79,14 +97,3 @@ def mix(words: Hashes) -> Hashes:
     words = (words ^ words >> np.uint64(30)) * np.uint64(0xBF58476D1CE4E5B9)
     words = (words ^ words >> np.uint64(27)) * np.uint64(0x94D049BB133111EB)
     return words ^ words >> np.uint64(31)
-
-
-def classes(label: Column) -> NDArray[np.bool_]:
-    """A class for each of the label's levels, the same at every site that has the same values or synonyms."""
-    truths = np.array([is_positive(level, None) for level in label.levels])
-    last = max(map(key, label.levels))
-    return (
-        truths
-        if truths.any() and not truths.all()
-        else np.array([key(text) == last for text in label.levels])
-    )
