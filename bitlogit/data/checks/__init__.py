@@ -6,10 +6,11 @@ the coordinator compares them. Each check looks at a bounded number of rows or o
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
-from msgspec import Struct
+from msgspec import Struct, msgpack
 
 from bitlogit.data.checks import codings, copies, frequencies, ids
 from bitlogit.data.checks.rows import Mask, Rows
+from bitlogit.data.readers.cells import refusal
 from bitlogit.data.readers.columns import Column
 from bitlogit.data.readers.spelling import key, quoted
 from bitlogit.data.readers.tables import Table
@@ -61,6 +62,33 @@ def findings(
     """What a site sends, of the rows that may take part."""
     rows = Rows(table, kept)
     return Findings(codings.describe(rows, features, min_cell), copies.sign(rows, features, label))
+
+
+def describe_reference(table: Table, features: Sequence[Column], kept: Mask) -> bytes:
+    """How public rows code each feature, for sites that are to send no findings of their own."""
+    return msgpack.encode(codings.describe(Rows(table, kept), features, 1))
+
+
+def refuse_unlike_reference(
+    table: Table,
+    features: Sequence[Column],
+    kept: Mask,
+    described: bytes,
+    as_is: Collection[str],
+    min_cell: int,
+) -> None:
+    public = msgpack.decode(described, type=list[codings.Packed])
+    for column, *pair in zip(
+        features, codings.describe(Rows(table, kept), features, min_cell), public, strict=True
+    ):
+        sides = {
+            side: (codings.Coding.unpacked(packed), ())
+            for side, packed in zip(("this site", "the reference"), pair, strict=True)
+        }
+        if _is_checked(column.name, as_is) and (how := codings.difference(column.name, sides)):
+            name = quoted(column.name)
+            remedy = f". Recode one of them, or pass `as_is={name}` if it really is so."
+            raise refusal(f"{table.title}: {name} ", "seems to be coded unlike the reference's", how, remedy)
 
 
 def differences(
