@@ -11,7 +11,7 @@ from bitlogit.data.readers.files import TableFile
 from bitlogit.data.readers.memory import TableInMemory, is_frame
 from bitlogit.data.readers.tables import Tabular
 from bitlogit.data.shard import TableShard
-from bitlogit.data.site_names import name_files
+from bitlogit.data.site_names import name_files, refuse_identical
 from bitlogit.errors import InputError
 from bitlogit.protocol.limits import MAX_NODES, require_range
 
@@ -30,11 +30,17 @@ Site = str | os.PathLike[str] | DataFrame | Mapping[str, ArrayLike] | tuple[Feat
 """A file, a table that holds the label, or a pair (features, labels)."""
 
 
-def open_sites(sites: Sequence[Site] | Mapping[str, Site], label: str) -> dict[str, TableShard]:
+def open_sites(
+    sites: Sequence[Site] | Mapping[str, Site], label: str, distinct: bool = False
+) -> dict[str, TableShard]:
+    """`distinct` refuses two files with the same bytes."""
     if isinstance(sites, str) or not isinstance(sites, Sequence | Mapping):
         raise InputError("The sites must be a list, or a mapping from their names. For one, pass [site].")
     require_range("The number of sites", len(sites), 1, MAX_NODES)
-    return {str(name): _open_site(str(name), site, label) for name, site in _name(sites).items()}
+    named = _name(sites)
+    if distinct:
+        refuse_identical([Path(site) for site in named.values() if isinstance(site, str | os.PathLike)])
+    return {str(name): _open_site(str(name), site, label) for name, site in named.items()}
 
 
 def open_table(table: str | os.PathLike[str] | Features, name: str = "") -> TableShard:

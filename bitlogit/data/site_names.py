@@ -1,13 +1,25 @@
 """Naming sites after their files."""
 
+import filecmp
 import os
 from collections import Counter
 from collections.abc import Sequence
+from itertools import combinations
 from pathlib import Path
 
 from bitlogit.errors import InputError, printable
 
 MAX_NAME = 255
+
+
+def refuse_identical(paths: Sequence[Path]) -> None:
+    """Under a reference or a schema, sites send no sign of a copy. Local files can be compared."""
+    for path, other in combinations(paths, 2):
+        if filecmp.cmp(path, other, shallow=False):
+            raise InputError(
+                f"{path} and {other} hold the same rows, which would count twice. "
+                "Leave one out, or pass `allow_copies` if they really are so."
+            )
 
 
 def name_files(paths: Sequence[Path]) -> dict[str, Path]:

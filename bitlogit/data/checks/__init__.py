@@ -66,7 +66,7 @@ def findings(
 
 def describe_reference(table: Table, features: Sequence[Column], kept: Mask) -> bytes:
     """How public rows code each feature, for sites that are to send no findings of their own."""
-    return msgpack.encode(codings.describe(Rows(table, kept), features, 1))
+    return msgpack.encode(codings.describe(Rows(table, kept), _by_name(features), 1))
 
 
 def refuse_unlike_reference(
@@ -77,13 +77,13 @@ def refuse_unlike_reference(
     as_is: Collection[str],
     min_cell: int,
 ) -> None:
-    public = msgpack.decode(described, type=list[codings.Packed])
-    for column, *pair in zip(
-        features, codings.describe(Rows(table, kept), features, min_cell), public, strict=True
-    ):
-        sides = {
-            side: (codings.Coding.unpacked(packed), ())
-            for side, packed in zip(("this site", "the reference"), pair, strict=True)
+    ordered, public = _by_name(features), msgpack.decode(described, type=list[codings.Packed])
+    own = codings.describe(Rows(table, kept), ordered, min_cell)
+    for column, here, there in zip(ordered, own, public, strict=True):
+        unpack = codings.Coding.unpacked
+        sides: dict[str, codings.AtSite] = {
+            "this site": (unpack(here), ()),
+            "the reference": (unpack(there), ()),
         }
         if _is_checked(column.name, as_is) and (how := codings.difference(column.name, sides)):
             name = quoted(column.name)
@@ -123,6 +123,10 @@ def across(
         )
     for name, sentence in differences(findings, names, levels, as_is):
         raise InputError(f"{sentence} Recode one of them, or pass `as_is={quoted(name)}` if it really is so.")
+
+
+def _by_name(columns: Sequence[Column]) -> list[Column]:
+    return sorted(columns, key=lambda column: key(column.name))
 
 
 def _is_checked(name: str, as_is: Collection[str]) -> bool:

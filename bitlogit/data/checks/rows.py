@@ -12,7 +12,7 @@ from bitlogit.data.labels import TRUTH, is_positive, label_key
 from bitlogit.data.readers.columns import Column
 from bitlogit.data.readers.spelling import key
 from bitlogit.data.readers.tables import Table
-from bitlogit.protocol.request import cut
+from bitlogit.protocol import cut
 
 Mask = NDArray[np.bool_] | None
 """Which of a table's rows count, or None for all."""
