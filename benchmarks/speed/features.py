@@ -69,8 +69,8 @@ def _files(bench: Bench, size: Size) -> Times:
         usage = bench.run("fit", *files, "--label", "y", *options)
         yield f"`fit`, Parquet with two text columns, {name}", usage.seconds
     public = ["--bits", 8, "--reference", bench.files(SMALL._replace(dim=size.dim), "parquet", sites=1)[0]]
-    usage = bench.run("fit", *bench.files(size, "parquet"), "--label", "y", *public)
-    yield "`fit --reference`, Parquet, `--bits 8`", usage.seconds
+    seconds = bench.until_it_ends("fit", *bench.files(size, "parquet"), "--label", "y", *public)
+    yield "`fit --reference`, Parquet, `--bits 8`", seconds
 
 
 def _models(bench: Bench, size: Size) -> Times:
