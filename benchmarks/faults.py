@@ -113,6 +113,7 @@ def main() -> int:
     parser = ArgumentParser(description=__doc__)
     parser.add_argument("--runs", type=int, default=60)
     parser.add_argument("--first-seed", type=int, default=0)
+    parser.add_argument("--case", choices=CASES, help="only this one, in place of each in turn")
     arguments = parser.parse_args()
     calm: dict[str, tuple[Any, int]] = {}
     struck: Counter[str] = Counter()
@@ -120,7 +121,7 @@ def main() -> int:
     with TemporaryDirectory() as scratch:
         files = write_sites(Path(scratch), len(NODES), rows=5000, dim=6)
         for seed in range(arguments.first_seed, arguments.first_seed + arguments.runs):
-            case, chance = list(CASES)[seed % len(CASES)], random.Random(seed)
+            case, chance = arguments.case or list(CASES)[seed % len(CASES)], random.Random(seed)
             if case not in calm:
                 calm[case] = run(case, Path(scratch, case), files, [], seed)
             expected, size = calm[case]
