@@ -87,7 +87,7 @@ class Experiment:
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> "Experiment":
-        return cls(**stored | {"design": Design(**stored["design"])})
+        return cls(Design(**stored["design"]), stored["rows"], stored["signal"], stored["workers"])
 
     def _rows_by_site(self) -> dict[int, int]:
         each, extra = divmod(self.rows, self.workers)

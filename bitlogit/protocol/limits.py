@@ -17,12 +17,3 @@ def require_range(option: str, value: float, least: float, most: float) -> None:
     """Refuse a value outside [least, most], or NaN."""
     if not least <= value <= most:
         raise InputError(f"{option} is {value:,}, but must be from {least:,} to {most:,}.")
-
-
-def require_rows(rows: int, min_rows: int) -> None:
-    """Refuse to describe so few rows that the description would give them away."""
-    if rows < min_rows:
-        raise InputError(
-            f"The site won't send sums or summaries over {rows} rows, as its `min_rows` is {min_rows}. "
-            f"Start it with `min_rows={max(rows, 1)}`, or leave the site out."
-        )

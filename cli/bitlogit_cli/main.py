@@ -43,6 +43,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     # rounding, which a resumed run must repeat exactly.
     os.environ.update(dict.fromkeys(BLAS_THREADS, "1"))
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")  # its faults are reported in our own words
+    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")  # its own reserves a gigabyte of addresses
     return exit_status(lambda: _dispatch(sys.argv[1:] if argv is None else argv))
 
 
