@@ -31,6 +31,10 @@ class Size(NamedTuple):
         return ["--rows", str(self.rows), "--dim", str(self.dim)]
 
 
+class Unsettled(float):
+    """The seconds of a run that ended by saying that it didn't converge."""
+
+
 SMALL = Size(20_000, 16)
 
 
@@ -87,7 +91,7 @@ class Bench:
         except RuntimeError as error:
             if "ended with status 3." not in str(error):
                 raise
-            return time.perf_counter() - start
+            return Unsettled(time.perf_counter() - start)
 
     def run(self, *arguments: object, nodes: Sequence[Command] = ()) -> Usage:
         """A new run in `out`. It fails unless it converges. `nodes` has the arguments of separate nodes."""

@@ -99,10 +99,20 @@ def _messages_only(bench: Bench, size: Size) -> Times:
     yield "`run --unknown-law`", bench.until_it_ends("run", *SCHEMES["score"], "--unknown-law", *size.options)
     if size == SMALL:  # a million devices have a benchmark of their own
         shutil.rmtree(bench.out, ignore_errors=True)
-        fleet = ["coordinator", "--schema", schema, "--bits", 64, "--devices", size.rows, "--out", bench.out]
-        devices = ["devices", *files, "--invite", bench.out / "invite"]
+        fleet = [
+            "coordinator",
+            "--schema",
+            schema,
+            "--bits",
+            64,
+            "--devices",
+            size.rows // SITES,
+            "--out",
+            bench.out,
+        ]
+        devices = ["devices", files[0], "--invite", bench.out / "invite"]
         yield (
-            "`coordinator --devices` and `devices`",
+            "`coordinator --devices` and `devices`, one file",
             measure([*BITLOGIT, *fleet], [*BITLOGIT, *devices], cwd=bench.folder).seconds,
         )
 

@@ -5,7 +5,7 @@ import platform
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from benchmarks.speed.bench import SMALL, Bench
+from benchmarks.speed.bench import SMALL, Bench, Unsettled
 
 MISSED = "MISSED"
 
@@ -31,11 +31,7 @@ class Timing:
     large: float | None
 
     def cells(self) -> list[str]:
-        return [
-            self.interface,
-            self.feature,
-            *("" if seconds is None else f"{seconds:.2f} s" for seconds in (self.small, self.large)),
-        ]
+        return [self.interface, self.feature, _seconds(self.small), _seconds(self.large)]
 
 
 def verdict(required: bool, aim: bool = False) -> str:
@@ -67,6 +63,10 @@ def show(bench: Bench, targets: Sequence[Target], timings: Sequence[Timing]) -> 
         print(f"A trial at {bench.scale:g} of the rows: the targets are for the full sizes.")
     _table(["Case", "Required", "Aim", "Measured", "Verdict", "Detail"], targets)
     _table(["Interface", "Feature", str(SMALL), str(bench.large)], timings)
+
+
+def _seconds(seconds: float | None) -> str:
+    return "" if seconds is None else f"{seconds:.2f} s" + " (status 3)" * isinstance(seconds, Unsettled)
 
 
 def _figure(value: float) -> str:
