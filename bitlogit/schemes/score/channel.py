@@ -15,7 +15,7 @@ from bitlogit.randomness import Stream
 from bitlogit.schemes.score.lengths import LengthLaw
 from bitlogit.schemes.score.levels import choose_levels, rounding_inflation
 from bitlogit.schemes.score.messages import Scores
-from bitlogit.schemes.score.parts import Channel
+from bitlogit.schemes.score.parts import Channel, Round
 from bitlogit.schemes.score.planning import Planner, Tuning
 from bitlogit.schemes.score.schedule import deal_rounds
 from bitlogit.schemes.score.signs import SignRound, sign_covariance
@@ -163,6 +163,13 @@ class WhitenedScores(Channel):
         self.rounds.append(round_)
         task.listen(query, spans, round_.receive)
         self._learn_excess(round_)
+
+    def usual_share(self, round_: Round) -> float:
+        if not isinstance(round_, DecodedRound):
+            return 1.0
+        surprise, noises = round_.surprise, [part.noise + 1e-30 for part in round_.parts]
+        far = float((round_.far**2).sum()) / (round_.rows + 1) / round_.parts[-1].energy
+        return 1 - float(np.clip(surprise[-1] - 1, 0, far) * noises[-1] / (surprise @ noises))
 
     def far_noise(self, weights: Floats, directions: Floats, lengths: Floats) -> tuple[Floats, Floats]:
         """A code carries a rare long vector less well than the rest, so far messages count by their own

@@ -177,7 +177,9 @@ class Objective:
 
     def _inflation(self, round_: Round, theta: Floats) -> float:
         coordinates = max(round_.rows, 1) * len(theta)
-        noise = self._noise(round_) + self.law_error(theta, [round_], np.ones(1))
+        noise = self._noise(round_) * self.channel.usual_share(round_) + self.law_error(
+            theta, [round_], np.ones(1)
+        )
         inflation = 1 + float(np.vdot(self._inverse, noise)) / coordinates
         if self.law.own_rows:
             return inflation

@@ -53,6 +53,11 @@ class Channel(ABC):
         """The budget that would do in place of so many `rows`, if this channel has its own way to tell."""
         return None
 
+    def usual_share(self, round_: Round) -> float:
+        """The share of a round's noise that sets its weight. A weight that fell with each far message would
+        hide the very rows that sent them."""
+        return 1.0
+
     def far_noise(self, weights: Floats, directions: Floats, lengths: Floats) -> tuple[Floats, Floats]:
         """For each row a of `directions`: the variance that far messages add to the weighted scores along
         it, and the chance that a message would show little of a score of that row's entry in `lengths`."""

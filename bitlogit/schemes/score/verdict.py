@@ -15,18 +15,21 @@ from bitlogit.schemes.score.objective import Objective
 from bitlogit.schemes.score.priors import LEVEL_SPREAD
 from bitlogit.schemes.score.profile import profile
 
-MOST_LOGIT_VARIANCE = 1.0
+MOST_LOGIT_VARIANCE = 1.3
 """Once a typical row's fitted logit is this uncertain, the Hessian at the estimate says little."""
+HOPELESS_VARIANCE = 1.0
+"""The same with every label a coin flip. Any signal, or noise in θ itself, takes it past that limit."""
 MOST_GRAM = 10.0
 """Saturated rows count for a direction's variance only up to this many times those in the Hessian."""
 MOST_DOUBT = 0.3
-"""In a typical row's logit. A number that its far rows leave more in doubt would take the others with it."""
+"""In a typical row's logit. A number that its far rows leave more in doubt would take the others with it.
+Where there are none, the profile is only less steep than the Hessian says, and the limit is 1."""
 LEAST_REMAINDER = 2e-6
 """The share of a column's length that earlier ones must leave, since rows are whitened in float32."""
 LEAST_MESSAGES = 15
 """For each unit of quantisation noise in a coordinate."""
-MOST_DISCORD = 2.0
-"""The chi-square of early rounds against late, over what noise alone gives but one time in 10⁴."""
+MOST_DISCORD, LATE_ROUNDS = 2.0, 5
+"""The late rounds' chi-square, over what noise alone gives but one time in 10⁴."""
 
 
 def hopeless(objective: Objective) -> Fit | None:
@@ -42,9 +45,9 @@ def hopeless(objective: Objective) -> Fit | None:
     root, inverse = root_of(information), invert(root_of(information + objective.prior))
     variance = float(np.vdot(inverse, gram @ inverse))
     size = f"with {len(gram):,} coefficients"
-    if variance > MOST_LOGIT_VARIANCE or count < objective.channel.least_rows:
+    if variance > HOPELESS_VARIANCE or count < objective.channel.least_rows:
         cause = f"{size}, the messages would be too few"
-        if variance > MOST_LOGIT_VARIANCE:
+        if variance > HOPELESS_VARIANCE:
             cause = f"{size}, a row's logit would be uncertain by ±{variance**0.5:.2g} at best"
         advice = larger_budget(objective, 2 * variance)
     elif (spanned := np.diag(root) < LEAST_REMAINDER * column_norms(root)).any():
@@ -101,7 +104,7 @@ def judge(objective: Objective, solution: Solution, interim: Floats) -> Fit:
 def _unbounded(objective: Objective, doubts: Floats) -> str | None:
     task, kept = objective.task, objective.kept
     is_number = (objective.law.gaps[kept] == 0) & (kept >= task.columns.intercept)
-    columns = is_number & (doubts > MOST_DOUBT)
+    columns = is_number & (doubts > np.where(objective.outlying | bool(task.design), MOST_DOUBT, 1))
     if not columns.any():
         return None
     if task.design:
@@ -159,19 +162,18 @@ def _cause(objective: Objective, solution: Solution, variance: float) -> str | N
 
 
 def _discord(objective: Objective, theta: Floats) -> str | None:
-    """Rounds that are drawn alike, from the law that was assumed, agree with the answer to within noise."""
-    law, rounds, full = objective.law, objective.channel.rounds, objective.full(theta)
-    if law.own_rows:
+    """Rounds that are drawn from the law that was assumed agree with the answer, to within their noise."""
+    if objective.law.own_rows:
         return None
-    weights, one = objective.weights, np.ones(1)
-    residuals = [objective.part(each.score - law.correction(full, [each], one)) for each in rounds]
-    covariance = np.tensordot(weights**2, [each.covariance for each in rounds], 1)
-    covariance = objective.part(covariance + law.error(full, rounds, weights))
-    sums, shares = np.cumsum(weights[:, None] * residuals, axis=0), np.cumsum(weights * objective.rows)
-    shares /= shares[-1]
-    splits = (shares > 0.05) & (shares < 0.95)
-    contrasts = (sums - np.outer(shares, sums[-1]))[splits].T / np.sqrt(shares * (1 - shares))[splits]
-    chi_square = (contrasts * np.linalg.solve(covariance, contrasts)).sum(axis=0).max(initial=0)
-    if chi_square < MOST_DISCORD * (len(theta) + 4 * math.sqrt(2 * len(theta)) + 8):
+    late = [round_ for round_ in objective.channel.rounds[-LATE_ROUNDS:] if round_.rows]
+    chi_square, one = 0.0, np.ones(1)
+    for round_ in late:
+        residual = objective.part(
+            round_.score - objective.law.correction(objective.full(theta), [round_], one)
+        )
+        covariance = objective.part(round_.covariance) + objective.law_error(theta, [round_], one)
+        chi_square += float(residual @ np.linalg.solve(covariance, residual))
+    freedom = len(late) * len(theta)
+    if chi_square <= MOST_DISCORD * (freedom + 4 * math.sqrt(2 * freedom)):
         return None
     return f"The estimate didn't settle: its rounds contradict each other. {larger_budget(objective, 0)}"

@@ -1,7 +1,5 @@
 """`score` on synthetic designs."""
 
-import re
-
 import numpy as np
 import pytest
 
@@ -34,19 +32,35 @@ def test_standard_errors_are_the_size_of_the_errors_on_every_design():
     "options",
     [
         {"bits": 1},
+        {"bits": 1, "signal": 0.5},
         {"average": True},
-        {"rows_per_message": 20},
+        {"rows_per_message": 20, "bits": 48, "rows": 300_000},
         {"quantiser": "eden"},
         {"quantiser": "dither"},
     ],
     ids=str,
 )
 def test_each_budget_and_quantiser_has_its_predicted_error(options):
-    result = run(dim=16, rows=100_000, **options)
-    ratio = result["truth"]["excess_risk"] / result["predicted"]["excess_risk"]
+    """The inflation rests on every message's energy, so one run gives it to a few per cent. It sets the
+    standard errors, which the distances from the truth then check."""
+    result = run(**{"dim": 16, "rows": 100_000, **options})
+    unlimited = 16 / (2 * result["rows"])
     assert result["converged"]
-    assert abs(np.log(ratio)) < 3.5 * np.sqrt(2 / 16)
+    assert result["details"]["variance_inflation"] == pytest.approx(
+        result["predicted"]["excess_risk"] / unlimited, rel=0.15
+    )
     assert np.abs(z_scores(result)).max() < 4.5
+
+
+@pytest.mark.parametrize(("dim", "bits", "signal"), [(16, 1, 0.5), (16, 2, 0.5), (16, 1, 2), (4, 4, 0.5)])
+def test_few_bits_and_a_weak_signal_do_as_well_as_moment(dim, bits, signal):
+    ours, theirs = (
+        simulate(Job(Options(scheme, bits), Experiment(Design("gaussian", dim), 100_000, signal), 0))
+        for scheme in ("score", "moment")
+    )
+    variances = [sum(entry["std_error"] ** 2 for entry in each["coefficients"]) for each in (ours, theirs)]
+    assert variances[0] < 1.1 * variances[1]
+    assert np.abs(z_scores(ours)).max() < 4.5
 
 
 def test_an_average_budget_beats_a_strict_one():
@@ -64,20 +78,14 @@ def test_many_bits_give_the_unlimited_fit():
         assert ours["std_error"] == pytest.approx(exact["std_error"], rel=0.05)
 
 
-def test_a_run_that_does_not_settle_names_settings_that_do():
-    result = run(dim=20, rows=1500, bits=2)
-    assert not result["converged"]
-    assert result["truth"]["squared_error"] < 100
-    bits, rows = re.search(r"Try `bits=(\d+)`, or about ([\d,]+) rows", result["reason"]).groups()
-    assert run(dim=20, rows=1500, bits=int(bits))["converged"]
-    assert run(dim=20, rows=int(rows.replace(",", "")), bits=2)["converged"]
-
-
-@pytest.mark.parametrize(("dim", "rows", "bits"), [(1, 2, 1), (1, 5000, 1), (2, 40, 4096), (40, 3, 8)])
-def test_extreme_sizes_give_a_verdict(dim, rows, bits):
+@pytest.mark.parametrize(
+    ("dim", "rows", "bits", "settles"),
+    [(1, 2, 1, False), (1, 5000, 1, True), (2, 400, 4096, True), (40, 3, 8, False)],
+)
+def test_extreme_sizes_give_a_verdict(dim, rows, bits, settles):
     result = run(dim=dim, rows=rows, bits=bits)
     assert result["uplink"]["message_bits"] == rows * bits
-    assert result["converged"] == (rows >= 1000) or rows == 40
+    assert result["converged"] == settles
 
 
 @pytest.mark.parametrize(("rows", "seed"), [(10_000, 52), (30_000, 13)])

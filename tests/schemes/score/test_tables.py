@@ -4,15 +4,20 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from bitlogit.data.designs import Design
+from bitlogit.data.shard import MemoryShard
 from bitlogit.data.spec import TableSpec
 from bitlogit.engine.job import Job
+from bitlogit.engine.local import LocalTransport
+from bitlogit.engine.policy import Policy
 from bitlogit.engine.run import run_job
 from bitlogit.schemes.options import Options
+from bitlogit.schemes.score.whitening import Whitening
 from data.support import by_name, patients, statsmodels_fit, transport_to
 
 
-def fit(sites, bits, seed=0, transport=None, reference=None, **options):
-    job = Job(Options("score", bits, **options), TableSpec("y", reference=reference), seed)
+def fit(sites, bits, seed=0, transport=None, **options):
+    job = Job(Options("score", bits, **options), TableSpec("y"), seed)
     return run_job(job, transport or transport_to(sites))
 
 
@@ -78,3 +83,32 @@ def test_a_site_lost_midway_leaves_the_fit_of_the_others():
     result = fit(None, 32, transport=transport)
     assert (result["converged"], result["rows"]) == (True, 16_000)
     assert np.abs(noise_scores(result, statsmodels_fit(*PATIENTS))).max() < 4.5
+
+
+def test_a_two_valued_column_beside_its_product_with_a_year_is_not_held_by_the_prior():
+    random = np.random.default_rng(0)
+    frame = pd.DataFrame({"year": random.integers(2000, 2021, 20_000), "male": random.integers(0, 2, 20_000)})
+    labels = random.logistic(size=len(frame)) < 0.1 * (frame.year - 2010) * frame.male
+    frame = frame.assign(product=frame.year * frame.male, y=1 * labels)
+    result, expected = fit([frame[::2], frame[1::2]], 16), statsmodels_fit(frame)
+    assert np.abs(noise_scores(result, expected)).max() < 4.5
+    assert by_name(result, "std_error")["product"] == pytest.approx(expected.bse["product"], rel=0.1)
+
+
+def test_small_sites_answer_every_sum_within_their_floor():
+    sites = {f"site-{rows}": MemoryShard(patients(rows, rows)) for rows in (33, 50, 81, 130, 2049)}
+    result = fit(None, 32, transport=LocalTransport(sites, Policy(min_cell=3)))
+    assert (result["converged"], result["rows"]) == (True, 2343)
+
+
+def test_the_whitening_takes_under_a_byte_an_entry_and_whitens():
+    features = (
+        np.random.default_rng(0).normal(size=(500, 60))
+        @ Design("gaussian", 60, 0.8).mixing.T
+        * np.geomspace(1e-3, 1e3, 60)
+    )
+    hessian = features.T @ features
+    sent = Whitening.of(hessian, np.arange(60), [])
+    matrix = Whitening.read(sent.coded.copy()).matrix
+    assert 8 * sent.coded.size < 8 * 60 * 61 / 2
+    assert np.abs(np.linalg.eigvalsh(matrix.T @ hessian @ matrix) - 1).max() < 0.2

@@ -1,0 +1,134 @@
+"""Each way in which `score` fails or warns, and errors that hold on far values."""
+
+import re
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from bitlogit.data.designs import Design
+from bitlogit.data.spec import TableSpec
+from bitlogit.data.synthetic import Experiment, SyntheticShard
+from bitlogit.engine.job import Job
+from bitlogit.engine.local import simulate
+from bitlogit.engine.run import run_job
+from bitlogit.schemes.options import Options
+from bitlogit.schemes.score import estimator
+from bitlogit.schemes.score.site_law import SiteLaw
+from data.support import by_name, statsmodels_fit, transport_to
+
+
+def run(dim=6, rows=20_000, bits=8, design="gaussian", signal=2, seed=0, **options):
+    return simulate(
+        Job(Options("score", bits, **options), Experiment(Design(design, dim), rows, signal), seed)
+    )
+
+
+def fit(frame, bits=8, seed=0, **options):
+    job = Job(Options("score", bits, **options), TableSpec("y"), seed)
+    return run_job(job, transport_to([frame[::2], frame[1::2]]))
+
+
+def table(rows=6000):
+    random = np.random.default_rng(1)
+    frame = pd.DataFrame(random.standard_normal((rows, 2)).round(2), columns=["u", "x"])
+    return frame.assign(y=1 * (random.logistic(size=rows) < 0.8 * frame.u + 0.5 * frame.x))
+
+
+def advised(result):
+    bits, rows = re.search(r"Try `bits=(\d+)`, or about ([\d,]+) rows", result["reason"]).groups()
+    return int(bits), int(rows.replace(",", ""))
+
+
+def test_uncertain_logits_fail_with_settings_that_settle():
+    result = run(dim=20, rows=1500, bits=2)
+    assert "a row's logit is uncertain" in result["reason"]
+    assert result["truth"]["squared_error"] < 100
+    bits, rows = advised(result)
+    assert run(dim=20, rows=1500, bits=bits)["converged"]
+    assert run(dim=20, rows=rows, bits=2)["converged"]
+
+
+def test_a_table_that_cannot_settle_says_so_before_any_row_speaks():
+    frame = table().assign(town=[f"t{number % 200}" for number in range(6000)])
+    result = fit(frame, bits=4)
+    assert "no row was asked" in result["reason"]
+    assert result["uplink"]["message_bits"] == 0
+    assert fit(frame, advised(result)[0])["converged"]
+
+
+def test_columns_too_alike_for_float32_fail_before_any_row_speaks():
+    frame = table()
+    result = fit(frame.assign(near=frame.u + 1e-8 * np.random.default_rng(0).normal(size=len(frame))))
+    assert "earlier columns all but determine near" in result["reason"]
+    assert result["uplink"]["message_bits"] == 0
+
+
+def test_a_few_sums_are_too_few_messages():
+    assert "too few messages" in run(dim=16, bits=4, rows_per_message=2000)["reason"]
+
+
+def test_a_search_that_is_cut_short_kept_moving(monkeypatch):
+    monkeypatch.setattr(estimator, "FINAL_TOLERANCE", 0)
+    assert "it kept moving" in run()["reason"]
+
+
+def test_a_singular_hessian_is_a_failure_and_no_traceback(monkeypatch):
+    monkeypatch.setattr(SiteLaw, "hessian", lambda law, theta, final: np.nan * law.gram)
+    assert "Hessian became singular" in fit(table())["reason"]
+
+
+def test_rows_that_change_midway_contradict_each_other(monkeypatch):
+    read = SyntheticShard.read
+
+    def drifting(shard, span):
+        features, labels = read(shard, span)
+        return features, 1 - labels if 2 * span.start > len(shard) else labels
+
+    monkeypatch.setattr(SyntheticShard, "read", drifting)
+    assert "its rounds contradict each other" in run(signal=0.3, rows=60_000, bits=32)["reason"]
+
+
+def test_a_design_that_is_all_but_separated_never_settles_wrongly():
+    results = [run(4, 50_000, 8, "uniform", 20, seed, rows_per_message=50) for seed in range(4)]
+    assert not any(result["converged"] for result in results)
+    assert any("all but separated" in result["reason"] for result in results)
+
+
+@pytest.mark.parametrize("far_rows", [10, 300])
+def test_missing_value_codes_are_within_the_error_or_named(far_rows):
+    frame = table()
+    frame["x"] = (50 + 10 * frame.x).mask(frame.index % (6000 // far_rows) == 7, 999)
+    expected, results = statsmodels_fit(frame).params, [fit(frame, seed=seed) for seed in range(4)]
+    for result in results:
+        if result["converged"]:
+            estimates, errors = by_name(result), by_name(result, "quantisation_error")
+            assert all(abs(estimates[name] - value) < 4.5 * errors[name] for name, value in expected.items())
+        else:
+            assert "outlying values of x" in result["reason"]
+    assert any(result["converged"] for result in results)
+
+
+def test_far_values_of_one_class_are_named():
+    frame = table()
+    frame.loc[frame.index[frame.y == 0][:600], "x"] = -99_999_999
+    assert "hangs on outlying values of x" in fit(frame)["reason"]
+
+
+@pytest.mark.parametrize(
+    ("bits", "level"), [(8, "c"), (64, "c"), (8, "a")], ids=["few bits", "many", "baseline"]
+)
+def test_a_separated_level_gets_no_ordinary_estimate(bits, level):
+    frame = table().assign(ward=np.resize(list("abcbaca"), 6000))
+    result = fit(frame.assign(y=frame.y * (frame.ward != level)), bits)
+    assert not result["converged"] or "ward=c" in result["details"]["unidentified"]
+    assert by_name(result, "p")["ward=c"] is None
+
+
+@pytest.mark.parametrize("bits", [8, 64])
+def test_separated_data_are_told_of_l2_and_not_of_more_rows(bits):
+    frame = table(3000).assign(y=lambda rows: 1 * (rows.u + rows.x > 0.005))
+    reason = fit(frame, bits)["reason"]
+    assert "`l2` is the remedy" in reason
+    assert not re.search(r"\d rows|`bits=", reason)
+    assert fit(frame, bits, l2=10)["converged"]
