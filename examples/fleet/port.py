@@ -84,7 +84,10 @@ def answer(plan, question, x, y, draws):
         for j in range(len(scaled))
     ]
     weight = 1 / max(1, max(p, 1 - p) * math.hypot(*u) / plan.reach, h * dot(u, u) / plan.ceiling)
-    v, f, signs = [(u, y - p, 2), ([1], y - p, 2), (u, h, 2), ([1], h, 1), (u, h, 1)][question.subject]
+    if question.subject == 5:
+        weight, v, f, signs = 1, [1], u[draws.number % len(u)], 2
+    else:
+        v, f, signs = [(u, y - p, 2), ([1], y - p, 2), (u, h, 2), ([1], h, 1), (u, h, 1)][question.subject]
     length = weight * abs(f) * math.hypot(*v) ** (2 if question.subject == 4 else 1)
 
     steps = zip((0, *question.lengths), question.lengths, strict=False)

@@ -64,7 +64,7 @@ class Fleet:
         coordinator = FleetCoordinator(journal, self._settings, Hosting(), log=lambda line: None)
         self.invite = coordinator.invites[0]
         self.future = stack.enter_context(ThreadPoolExecutor(1)).submit(
-            coordinator.run, WaitLimits(100, 1), None
+            coordinator.run, WaitLimits(10**6, 1), None
         )
         return self
 
