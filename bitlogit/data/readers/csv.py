@@ -22,6 +22,8 @@ WINDOW_BYTES = 2**22
 WINDOW_BYTES_A_COLUMN = 2**14
 """A wide table gets longer windows, or handing each column over would take longer than parsing it."""
 LONGEST_WINDOW = 2**24
+BLOCKS = 8
+"""Arrow parses a window in this many, so that each stays in the cache."""
 FIRST_ROWS = 50
 FEW_VALUES = 100
 REWRITTEN_CELLS = 2**18
@@ -46,15 +48,15 @@ class CsvSource(Source):
     def read(self, as_text: Mapping[int, bool]) -> Iterator[tuple[int, Cells]]:
         # Columns that have held only plain numbers are parsed as such, which is quicker, until one fails.
         plain = {at for at in as_text if not as_text[at] and self._starts_plain(at)}
-        self.blank_rows, more = 0, self._windows()
+        blank_rows, more = 0, self._windows()
         for window in more:
-            for parsed in self._tables(window, more, list(as_text), plain):
-                for position, column in zip(as_text, parsed.columns, strict=True):
-                    for chunk in column.chunks:
-                        if chunk.type == TEXT:
-                            yield position, arrow.strings(chunk, as_text[position], self.decimal)
-                        else:
-                            yield position, arrow.to_cells(chunk, False, self.decimal)
+            for text, columns in self._parsed(window, more, list(as_text), plain):
+                if len(self.names) > 1 and all(array.null_count or array.type == TEXT for array in columns):
+                    blank_rows += _blank_rows(text, self._separator, len(self.names))
+                for position, array in zip(as_text, columns, strict=True):
+                    convert = arrow.strings if array.type == TEXT else arrow.to_cells
+                    yield position, convert(array, as_text[position], self.decimal)
+        self.blank_rows = blank_rows
 
     def place(self, row: int) -> str:
         line = next(islice(self._lines_of_rows(), row, None), self._header_lines + row + 1)
@@ -91,65 +93,54 @@ class CsvSource(Source):
             if start < len(window):
                 yield window[start:]
 
-    def _tables(
+    def _parsed(
         self, window: bytes, more: Iterator[bytes], positions: list[int], plain: set[int]
-    ) -> Iterator[Any]:
-        if (
-            is_plain(window, self._separator)
-            and (parsed := self._parse(window, positions, plain)) is not None
-        ):
-            yield parsed
-            return
+    ) -> Iterator[tuple[bytes, list[Any]]]:
+        """Lines, with their columns."""
+        if is_plain(window, self._separator):
+            for blocks in (BLOCKS, 1):  # a line must fit in a block
+                if columns := self._parse(window, positions, plain, blocks):
+                    yield window, columns
+                    return
         rows = Records(self._separator, len(self.names), self._encoding).parse(window, more)
         try:
             while batch := list(islice(rows, REWRITTEN_CELLS // len(self.names) + 1)):
                 text = io.StringIO()
                 csv.writer(text, delimiter=self._separator).writerows(batch)
-                yield self._parse(text.getvalue().encode(), positions, plain)
+                yield (lines := text.getvalue().encode()), self._parse(lines, positions, plain, 1)
         except Malformed:
             max(self._lines_of_rows())  # which meets the same fault, and knows its line
             raise
 
-    def _parse(self, window: bytes, positions: list[int], plain: set[int]) -> Any:
-        """None if a row has the wrong width. A column leaves `plain` once it holds anything but numbers."""
+    def _parse(self, window: bytes, positions: list[int], plain: set[int], blocks: int) -> list[Any]:
+        """Nothing if a row has the wrong width. A column leaves `plain` once it holds more than numbers."""
+        names = list(map(str, range(len(self.names))))
+        reading = arrow_csv.ReadOptions(
+            use_threads=False, block_size=len(window) // blocks + 1, column_names=names
+        )
+        parsing = arrow_csv.ParseOptions(
+            delimiter=self._separator, newlines_in_values=blocks == 1, ignore_empty_lines=len(names) > 1
+        )
         while True:
-            types = {str(at): pa.float64() if at in plain else TEXT for at in positions}
+            types = {names[at]: pa.float64() if at in plain else TEXT for at in positions}
+            converting = arrow_csv.ConvertOptions(
+                check_utf8=False,
+                column_types=types,
+                include_columns=list(types),
+                null_values=self._empty,
+                decimal_point=self.decimal or ".",
+            )
             try:
-                parsed = arrow_csv.read_csv(
-                    pa.py_buffer(window),
-                    arrow_csv.ReadOptions(
-                        use_threads=False,
-                        block_size=len(window) + 1,
-                        column_names=list(map(str, range(len(self.names)))),
-                    ),
-                    arrow_csv.ParseOptions(
-                        delimiter=self._separator,
-                        newlines_in_values=True,
-                        ignore_empty_lines=len(self.names) > 1,
-                    ),
-                    arrow_csv.ConvertOptions(
-                        check_utf8=False,
-                        column_types=types,
-                        include_columns=list(types),
-                        null_values=self._empty,
-                        decimal_point=self.decimal or ".",
-                    ),
-                    memory_pool=arrow.POOL,
-                )
+                table = arrow_csv.read_csv(pa.py_buffer(window), reading, parsing, converting, arrow.POOL)
+                return [column.combine_chunks(arrow.POOL) for column in table.columns]
             except pa.ArrowInvalid as error:
+                if not plain or "conversion error" not in str(error):
+                    return []
                 named = re.fullmatch(r"In CSV column #(\d+):.* invalid value '(.*)'", str(error))
-                if not plain or str(error).startswith("CSV parse error"):
-                    return None
                 if named and key(named[2]) in MISSING and named[2] not in self._empty:
                     self._empty.append(named[2])
                 else:
-                    plain -= plain & {int(named[1]) if named else -1} or set(plain)
-                continue
-            if len(self.names) > 1 and all(
-                column.null_count or column.type == TEXT for column in parsed.columns
-            ):
-                self.blank_rows += _blank_rows(window, self._separator, len(self.names))
-            return parsed
+                    plain -= {int(named[1])} if named and int(named[1]) in plain else set(plain)
 
     def _lines_of_rows(self) -> Iterator[int]:
         """The last line of each row. It is slow, so only for placing a fault."""

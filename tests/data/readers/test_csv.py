@@ -129,6 +129,11 @@ def test_two_stray_quotes_swallow_no_rows(tmp_path, small_windows, place, last):
     assert re.search(f"line 21: a quote .* the next {last - 19} lines", message)
 
 
+def test_a_long_cell_that_is_left_out_does_no_harm(tmp_path):
+    noted = with_cell(NOTED, 100, "note", "word " * 200_000)
+    assert_as_clean(save(tmp_path, noted), ignore=("note",))
+
+
 def test_windows_are_cut_between_records(tmp_path, small_windows):
     noted = FRAME.assign(note='said "fine",\nthen, 1, 2, 3, 4, 5\nleft')
     assert_as_clean(save(tmp_path, with_cell(noted, 100, "cost", f"{FRAME.cost[100]:,}")), ignore=("note",))
