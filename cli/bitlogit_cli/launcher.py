@@ -14,6 +14,7 @@ from argparse import Namespace
 from collections.abc import Callable, Mapping, Sequence, Set
 from contextlib import closing, suppress
 from dataclasses import replace
+from importlib import import_module
 from multiprocessing.connection import Connection, wait
 from multiprocessing.process import BaseProcess
 from pathlib import Path
@@ -37,6 +38,13 @@ if TYPE_CHECKING:
 RUNS = Path("runs")
 RESTARTS_EACH = 3
 """Nodes that are killed more often than this are probably out of memory."""
+FILE_MODULES = (
+    "bitlogit_node.site_file",
+    "bitlogit.engine.table_guard",
+    "bitlogit.data.readers.csv",
+    "bitlogit.data.readers.parquet",
+)
+"""What every node with a file needs. Imported before the fork, it is loaded once and shared."""
 STOP_SIGNALS = {signal.SIGINT, signal.SIGTERM}
 
 
@@ -54,6 +62,10 @@ def launch(arguments: Namespace, job: Job, files: Mapping[str, Path], limits: Li
         NodeSettings(folder / INVITE, folder / "nodes", name, file, encoding, limits, math.inf, local=True)
         for name, file in sites
     ]
+    if files:
+        os.environ.setdefault("JE_ARROW_MALLOC_CONF", "background_thread:false")  # no thread before a fork
+        for module in FILE_MODULES:
+            import_module(module)
     with LocalNodes(wanted, selection) as nodes:
         from bitlogit_cli.running import run_in_folder
 

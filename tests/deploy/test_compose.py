@@ -78,6 +78,12 @@ class Project:
         return nodes
 
 
+def assert_same_fit(result, local):
+    """A container's BLAS may round otherwise, and so move a rounded sum by one step."""
+    for estimate, expected in zip(estimates(result), local.coefficients.values(), strict=True):
+        assert abs(estimate - expected.estimate) < 0.01 * expected.std_error
+
+
 def answer(result):
     return result["coefficients"], result["uplink"]["messages"], result["uplink"]["message_bits"]
 
@@ -206,7 +212,7 @@ def test_the_example_mounts_one_file_into_each_node(new_project, checkout):
     assert sorted(mounted) == [[], ["/data/EWR.csv"], ["/data/JFK.csv"], ["/data/LGA.csv"]]
     (result,) = project.results().values()
     local = bitlogit.fit(sorted((checkout / "examples" / "flights").glob("*.csv")), "late", min_cell=3)
-    assert estimates(result) == pytest.approx([each.estimate for each in local.coefficients.values()])
+    assert_same_fit(result, local)
 
 
 def test_the_study_answers_one_model_after_another_and_outlives_a_kill(new_project, checkout):
@@ -218,7 +224,7 @@ def test_the_study_answers_one_model_after_another_and_outlives_a_kill(new_proje
         output = project.compose("run", "--rm", "--no-TTY", "analyst", *fit).stdout
         result, _ = json.JSONDecoder().raw_decode(output, output.index("{\n"))
         local = bitlogit.fit(files, formula=formula, min_cell=3)
-        assert estimates(result) == pytest.approx([each.estimate for each in local.coefficients.values()])
+        assert_same_fit(result, local)
         (container,) = project.containers(victim)
         container.kill()
         container.start()
