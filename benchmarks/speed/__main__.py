@@ -42,6 +42,9 @@ def parse_arguments() -> argparse.Namespace:
     add("--scale", type=float, default=1.0, help="a share of the large inputs' rows, for a quick trial")
     add("--seed", type=int, default=secrets.randbelow(10**6), help="of the data (default: a new one)")
     add("--peers", type=Path, default=ROOT / "build" / "peers", metavar="DIR", help="their environment")
+    add(
+        "--brief", action="store_true", help="print the figures without their targets, as the manual has them"
+    )
     arguments = parser.parse_args()
     if unknown := set(arguments.parts) - set(parts):
         parser.error(f"there is no part {min(unknown)!r}. Choose from {', '.join(parts)}.")
@@ -71,7 +74,7 @@ def main() -> int:
                 failed = True
                 print(f"The part `{part}` failed. {error}\n")
             print(f"{part} took {time.monotonic() - start:.0f} s.", file=sys.stderr)
-    report.show(bench, rows, timings)
+    report.show(bench, rows, timings, arguments.brief)
     return int(failed or any(row.verdict == report.MISSED for row in rows))
 
 

@@ -56,13 +56,16 @@ def ratio(above: float, below: float, required: float, aim: float | None) -> tup
     return above / below, required, aim, f"{above:.2f} s / {below:.2f} s"
 
 
-def show(bench: Bench, targets: Sequence[Target], timings: Sequence[Timing]) -> None:
+def show(bench: Bench, targets: Sequence[Target], timings: Sequence[Timing], brief: bool) -> None:
     machine = f"{os.cpu_count()} cores ({platform.machine()}), Python {platform.python_version()}"
     print(f"{machine}, seed {bench.seed}, medians of {bench.repeats}.")
     if bench.scale < 1:
         print(f"A trial at {bench.scale:g} of the rows: the targets are for the full sizes.")
-    _table(["Case", "Required", "Aim", "Measured", "Verdict", "Detail"], targets)
-    _table(["Interface", "Feature", str(SMALL), str(bench.large)], timings)
+    if brief:
+        _table(["Case", "Measured", "Detail"], [[row.case, row.measured, row.detail] for row in targets])
+    else:
+        _table(["Case", "Required", "Aim", "Measured", "Verdict", "Detail"], [row.cells() for row in targets])
+    _table(["Interface", "Feature", str(SMALL), str(bench.large)], [row.cells() for row in timings])
 
 
 def _seconds(seconds: float | None) -> str:
@@ -73,8 +76,8 @@ def _figure(value: float) -> str:
     return f"{value:.0f}" if value >= 20 else f"{value:.2f}"
 
 
-def _table(header: list[str], rows: Sequence[Target] | Sequence[Timing]) -> None:
+def _table(header: list[str], rows: list[list[str]]) -> None:
     if rows:
         print()
-        for cells in [header, ["---"] * len(header), *(row.cells() for row in rows)]:
+        for cells in [header, ["---"] * len(header), *rows]:
             print(f"| {' | '.join(cells)} |")
