@@ -18,6 +18,7 @@ from concurrent.futures import Executor, ProcessPoolExecutor
 from dataclasses import dataclass
 from functools import cache, partial
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -38,9 +39,31 @@ from bitlogit.schemes.options import Options
 from bitlogit_cli.terminal import log, print_table
 
 GAUSSIAN = Design("gaussian", 64, correlation=0.8)
-SYNTHETIC_TARGETS = {1: (5.8, 4.6), 2: (4.2, 3.3), 4: (2.9, 2.3), 8: (1.95, 1.65), 32: (1.55, 1.35)}
+SYNTHETIC_TARGETS = {1: (5.8, 4.6), 2: (4.2, 3.3), 4: (2.9, 2.3), 8: (1.95, 1.55), 32: (1.55, 1.35)}
 TABLE_TARGETS = {8: (3.5, 2.2), 32: (1.8, 1.3)}
 Range = tuple[float, float]
+
+
+class Outcome(NamedTuple):
+    """One run."""
+
+    ratio: float  # of the excess risk to the yardstick
+    coverage: float  # the share of intervals that hold the truth
+    settled: bool
+    worst: float  # the largest distance from the truth, in errors
+
+    @classmethod
+    def of(cls, result: Result, excess_risk: float, truth: dict[str, float], error: str) -> "Outcome":
+        dim, entries = len(truth), result["coefficients"]
+        yardstick = dim / (2 * result["rows"] * (1 - 4 ** (-result["bits"] / dim)))
+        distances = np.array(
+            [
+                abs((entry["estimate"] or 0) - truth[entry["name"]]) / (entry[error] or 1e-99)
+                for entry in entries
+            ]
+        )
+        coverage = float(np.mean(distances <= INTERVAL_WIDTH))
+        return cls(excess_risk / yardstick, coverage, result["converged"], float(distances.max()))
 
 
 @dataclass(frozen=True)
@@ -49,7 +72,7 @@ class Line:
     figure: Interval
     required: Range | None = None
     aim: Range | None = None
-    runs: Floats | None = None  # as `outcome` gives them
+    runs: Floats | None = None  # (runs, fields of an Outcome)
 
     @property
     def passes(self) -> bool:
@@ -57,7 +80,7 @@ class Line:
 
     def cells(self) -> list[str]:
         value, low, high = (f"{number:.3g}" for number in self.figure)
-        unsettled = "" if self.runs is None else f"{self.runs[:, 2].sum():.0f} of {len(self.runs)}"
+        unsettled = "" if self.runs is None else f"{(1 - self.runs[:, 2]).sum():.0f} of {len(self.runs)}"
         measured = value if low == high else f"{value} ({low} to {high})"
         return [self.case, measured, self._verdict(self.required), self._verdict(self.aim), unsettled]
 
@@ -69,22 +92,11 @@ class Line:
         return text if least <= self.figure[0] <= most else f"{text} MISSED"
 
 
-def outcome(result: Result, excess_risk: float, truth: dict[str, float], error: str) -> list[float]:
-    """The ratio to the yardstick, the share of intervals that hold the truth, and 1 if it didn't settle."""
-    dim = len(truth)
-    yardstick = dim / (2 * result["rows"] * (1 - 4 ** (-result["bits"] / dim)))
-    held = [
-        abs(entry["estimate"] - truth[entry["name"]]) <= INTERVAL_WIDTH * (entry[error] or 0)
-        for entry in result["coefficients"]
-    ]
-    return [excess_risk / yardstick, float(np.mean(held)), not result["converged"]]
-
-
-def synthetic_run(options: Options, experiment: Experiment, seed: int) -> list[float]:
+def synthetic_run(options: Options, experiment: Experiment, seed: int) -> Outcome:
     result = simulate(Job(options, experiment, seed))
     names = (entry["name"] for entry in result["coefficients"])
     truth = dict(zip(names, result["truth"]["theta"], strict=True))
-    return outcome(result, result["truth"]["excess_risk"], truth, "std_error")
+    return Outcome.of(result, result["truth"]["excess_risk"], truth, "std_error")
 
 
 @cache
@@ -92,7 +104,7 @@ def shards_of(table: Path) -> dict[str, FileShard]:
     return {file.name: FileShard(file) for file in table.iterdir() if file.name != "reference.json"}
 
 
-def table_run(table: Path, bits: int, seed: int) -> list[float]:
+def table_run(table: Path, bits: int, seed: int) -> Outcome:
     reference, shards = json.loads((table / "reference.json").read_text()), shards_of(table)
     spec = TableSpec(reference["label"], reference["positive"])
     result = run_job(Job(Options("score", bits), spec, seed), LocalTransport(shards))
@@ -100,7 +112,7 @@ def table_run(table: Path, bits: int, seed: int) -> list[float]:
     losses = [apply_model(result, shards[name]).quality()["log_loss"] for name in rows]
     loss = float(np.average(losses, weights=list(rows.values())))
     excess = loss - reference["log_loss"] + len(reference["estimate"]) / (2 * result["rows"])
-    return outcome(result, excess, reference["estimate"], "quantisation_error")
+    return Outcome.of(result, excess, reference["estimate"], "quantisation_error")
 
 
 def synthetic_lines(pool: Executor, seeds: range) -> Iterator[Line]:
@@ -126,6 +138,11 @@ def synthetic_lines(pool: Executor, seeds: range) -> Iterator[Line]:
         ("--average", average),
     ]:
         yield Line(f"{name}: % of intervals that hold θ", mean(100 * outcomes[:, 1]), (92, 98))
+    for bits, signal in [(1, 0.5), (1, 2), (2, 0.5)]:
+        weak = Experiment(Design("gaussian", 16), 100_000, signal=signal)
+        score, moment = (runs(Options(scheme, bits), weak, 5) for scheme in ("score", "moment"))
+        case = f"Gaussian, d=16, signal {signal}, k={bits}: error of score over moment"
+        yield Line(case, ratio(score[:, 0], moment[:, 0]), (0, 1.1), None, score)
     paper = Experiment(Design("class-conditional", 28), 200_000, signal=0.5)
     grouped, moment = (runs(Options(scheme, 2), paper, 10) for scheme in ("grouped", "moment"))
     figure = ratio(grouped[:, 0], moment[:, 0])

@@ -19,6 +19,8 @@ SAMPLE_ROWS = 4096
 INEXACT_SIGNAL = 10
 """Beyond it, the integrals' error for heavy tails can outweigh the little that the Hessian has along θ."""
 TEMPERS = (0.0, 0.5, 1.0)
+TEMPERED_SIGNAL = 5
+"""Beyond it, few rows carry the Hessian, and two factors no longer undo their weights."""
 
 
 class DesignLaw(LengthLaw):
@@ -77,7 +79,7 @@ class DesignLaw(LengthLaw):
         squares = (whitened @ along) ** 2
         slopes = variances(logits) * np.stack([squares, np.maximum(norms**2 - squares, 1e-9)])
         weightings = []
-        for temper in TEMPERS:
+        for temper in TEMPERS if theta @ self.gram @ theta < TEMPERED_SIGNAL**2 else TEMPERS[:1]:
             reach = float(worst.max() ** (1 - temper)) * (1 + 0.1 * (1 - temper))
             weights = row_weights(worst, temper, reach)
             lengthwise, crosswise = slopes.sum(axis=1) / (slopes @ weights)

@@ -34,6 +34,11 @@ class Weighting:
         """Of isotropic noise, by `undo`."""
         return 1.0 if self.undo is None else float((self.undo**2).sum() / len(self.undo))
 
+    @property
+    def energy(self) -> float:
+        """E‖z‖², if the model is right."""
+        return float(self.believed @ self.norms**2 / self.believed.sum())
+
     def law(self, excess: float) -> NormLaw:
         """With enough doubt of the model to make the scores' energy `excess` times what it foresees."""
         room = float((self.doubted @ self.norms**2) / (self.believed @ self.norms**2)) - 1

@@ -44,8 +44,8 @@ class Planner:
 
     def tune(self, weightings: list[Weighting], excess: float = 1.0, share: float = 1.0) -> Tuning:
         """For a round with this `share` of the rows, whose energy is `excess` times the model's."""
-        if latest := self._latest:
-            weighting = next(each for each in weightings if each.temper == latest.weighting.temper)
+        latest, choices = self._latest, {each.temper: each for each in weightings}
+        if latest and (weighting := choices.get(latest.weighting.temper)):
             law, slack = self._law(weighting, excess), SMALL_ROUND_SLACK if share < SMALL_ROUND else SLACK
             if law.reach <= latest.law.reach and _distance(law, latest.law) < slack:
                 ratio = law.energy / latest.law.energy
