@@ -90,5 +90,5 @@ def simulate(
 
 def _run(job: Job, sites: Sites, policy: Policy, progress: Observer | None = None) -> Result:
     assert job.data.design is None
-    shards = open_sites(sites, job.data.label or select(job.data).label)
+    shards = open_sites(sites, job.data.label or select(job.data).label, job.data.hides_copies)
     return run_job(job, local.LocalTransport(shards, policy), progress)

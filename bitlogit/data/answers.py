@@ -9,6 +9,7 @@ from typing import Annotated, Any, ClassVar, Generic, TypeVar
 
 import numpy as np
 from msgspec import Meta, Struct, msgpack
+from numpy.typing import NDArray
 
 from bitlogit.arrays import Integers
 from bitlogit.data import checks
@@ -22,7 +23,7 @@ from bitlogit.data.readers.numerals import LARGEST
 from bitlogit.data.readers.spelling import key, quoted
 from bitlogit.data.sample import DIGEST_BYTES, Sample
 from bitlogit.data.transforms import transform
-from bitlogit.data.wire import decode, encode
+from bitlogit.data.wire import decode, encode, from_peer
 from bitlogit.errors import InputError, ProtocolError
 from bitlogit.protocol.limits import MAX_DIM, MAX_ROWS
 from bitlogit.protocol.query import Query
@@ -170,6 +171,7 @@ class CountsQuery(TableQuery[Counts]):
     needs_model: ClassVar[bool] = True
     digest: bool = False
     all_rows: bool = False  # tells the ledger that the answer is only the number of messages to come
+    reference: NDArray[np.uint8] | None = None  # the bytes that say how a reference codes each feature
 
     def answer(self, rows: Matrix) -> bytes:
         sample, selection = rows.sample, rows.sample.selection
@@ -179,6 +181,16 @@ class CountsQuery(TableQuery[Counts]):
             return encode(Counts(rows.rows))
         if rows.rows:
             rows.check_range()
+            if self.reference is not None:
+                with from_peer("The coordinator's description of its reference"):
+                    checks.refuse_unlike_reference(
+                        sample.table,
+                        sample.features,
+                        rows.kept,
+                        np.asarray(self.reference).tobytes(),
+                        selection.as_is,
+                        sample.min_cell,
+                    )
             if not is_binary([sample.label_values(rows.kept)], selection.positive):
                 remedy = "Check `positive`" if selection.positive else "Pass `positive` with the one you want"
                 label = quoted(selection.label)

@@ -28,7 +28,9 @@ def agree_on_model(spec: TableSpec, transport: Transport, seed: int, l2: float, 
     if every_row and spec.complete:
         raise InputError("With `schema` or `epsilon` every row speaks, so `complete` can't choose. Drop it.")
     if public := reference.model if reference else public:
-        survey = count_rows(selection.under(public, every_row), public, sites)
+        survey = count_rows(
+            selection.under(public, every_row), public, sites, reference.sample if reference else None
+        )
     else:
         survey = survey_sites(selection, sites, spec.allow_copies)
     model, counts, names = survey.model, survey.counts, transport.names

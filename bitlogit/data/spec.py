@@ -74,6 +74,11 @@ class TableSpec:
     def drawn_shards(self, seed: int) -> list["SyntheticShard"]:
         return []
 
+    @property
+    def hides_copies(self) -> bool:
+        """Whether copies are unwanted, and yet the sites send nothing that would show one."""
+        return not self.allow_copies and (self.reference is not None or bool(self.schema))
+
     def model(self, transport: Transport, seed: int, l2: float, private: bool = False) -> Model:
         from bitlogit.data.model import agree_on_model  # a synthetic run needs none of its imports
 

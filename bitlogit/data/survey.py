@@ -30,6 +30,7 @@ from bitlogit.data.location import Location
 from bitlogit.data.model_spec import ModelSpec, require_dim
 from bitlogit.data.pooling import Described, Levels, pool_model
 from bitlogit.data.readers.spelling import key, listed, quoted
+from bitlogit.data.sample import Sample
 from bitlogit.data.selection import Selection
 from bitlogit.data.wire import from_peer, model_state, selection_state
 from bitlogit.errors import BitlogitError, InputError
@@ -146,13 +147,21 @@ def survey_sites(selection: Selection, sites: Sites, allow_copies: bool = False)
     return Survey(selection, model, state, counts, remarks, positive, spellings)
 
 
-def count_rows(selection: Selection, model: ModelSpec, sites: Sites) -> Survey:
+def count_rows(
+    selection: Selection, model: ModelSpec, sites: Sites, reference: Sample | None = None
+) -> Survey:
     """Under a model that came from other rows, or from none, the sites need say only how many they have."""
     state = model_state(selection, model)
     if sizes := sites.transport.sizes:
         counts = {site: Counts(rows) for site, rows in sizes.items()}
     else:
-        counts = sites.ask(CountsQuery(all_rows=selection.every_row), state)
+        codings = None
+        if reference and not selection.every_row:
+            features = [reference.column(name) for name in selection.features or ()]
+            codings = np.frombuffer(
+                checks.describe_reference(reference.table, features, reference.kept), np.uint8
+            )
+        counts = sites.ask(CountsQuery(all_rows=selection.every_row, reference=codings), state)
     return Survey(selection, model, state, counts, positive=selection.positive)
 
 

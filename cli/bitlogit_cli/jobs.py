@@ -129,10 +129,13 @@ def run_at_sites(arguments: Namespace, job: Job) -> int:
         from bitlogit_cli.running import run_in_study
 
         return run_in_study(arguments, job)
-    from bitlogit.data.site_names import name_files
+    from bitlogit.data.site_names import name_files, refuse_identical
     from bitlogit_cli.launcher import launch
 
-    return launch(arguments, job, name_files(arguments.files), limits_from(arguments))
+    files = name_files(arguments.files)
+    if job.data.design is None and job.data.hides_copies:
+        refuse_identical(arguments.files)
+    return launch(arguments, job, files, limits_from(arguments))
 
 
 def add_deadline(parser: ArgumentParser, peer: str) -> None:
