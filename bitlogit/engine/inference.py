@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Collection
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -15,12 +15,13 @@ from bitlogit.schemes.fit import Fit
 def inference_keys(model: Model, fit: Fit) -> dict[str, Any]:
     """A fit that failed has no claim to tests, unless separation spoilt only some of its columns."""
     tested = fit.failure is None or bool(fit.separated)
+    unidentified = cast(list[str], fit.details.get("unidentified", []))
     estimates, covariance = _unscaled(model, fit.theta, fit.covariance, fit.redundant)
     noise = _unscaled(model, fit.theta, fit.noise_covariance, fit.redundant)[1]
     figures = zip(*map(_or_none, (estimates, _errors(covariance), _errors(noise))), strict=True)
     coefficients = [
         {"name": name, "estimate": estimate, "std_error": error, "quantisation_error": noise_error}
-        | wald(estimate, error if tested else None)
+        | wald(estimate, error if tested and name not in unidentified else None)
         for name, (estimate, error, noise_error) in zip(model.columns.names, figures, strict=True)
     ]
     tests = [

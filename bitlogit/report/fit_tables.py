@@ -29,6 +29,8 @@ def coefficient_table(result: Result) -> Table:
             return rounded(entry[field], unit and entry[field] and min(unit, 0.1) * entry[field])
 
         missing = "redundant" if entry["estimate"] is None else "separated" * (partly and not error)
+        if result["converged"] and entry["name"] in result["details"].get("unidentified", ()):
+            missing = "not identified"
         return {
             "Coefficient": entry["name"],
             "Estimate" if partly or result["converged"] else "Last value, not an estimate": (
