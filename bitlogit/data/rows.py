@@ -1,7 +1,7 @@
 """A site's model matrix in a seeded order, since real files come sorted by label or date.
 
 The order depends on the seed, the site and the matrix's shape alone. A small matrix is shuffled in memory.
-A large one is dealt out to pages of a spool, like cards, and each page is then shuffled on its own.
+A large one is dealt out to pages of a file, like cards, and each page is then shuffled on its own.
 """
 
 import os
@@ -24,6 +24,7 @@ from bitlogit.protocol import cut
 from bitlogit.randomness import Stream
 
 MEMORY_BYTES = 2**27
+"""The most that any one copy of the rows may take, so that memory stays flat in their number."""
 PAGE_BYTES = 2**24
 CHUNK_NUMBERS = 2**19
 """In a chunk of a sum: few enough to stay in cache, and enough that threads seldom wait for Python's lock."""
@@ -70,7 +71,7 @@ class TableRows:
         self._chunk_rows = min(CHUNK_NUMBERS // self._width, CHUNK_ROWS)
         size = matrix.rows * (4 * self._width + 16)  # a permutation takes 16 bytes a row to draw
         self._order = Order(matrix.rows, 1 if size <= MEMORY_BYTES else -(-size // PAGE_BYTES), seed, site)
-        self._held: dict[bool, tuple[range, list[Chunk]]] = {}  # all the rows, and the latest part of them
+        self._held: dict[bool, tuple[object, list[Chunk]]] = {}  # all the rows, and the latest part of them
 
     def __len__(self) -> int:
         return self._matrix.rows
@@ -82,18 +83,18 @@ class TableRows:
 
     def scan(self, span: range, hidden: NDArray[np.bool_] | None = None) -> Iterator[Chunk]:
         """In the table's order. `hidden` marks rows of the table to leave out."""
-        is_whole = len(span) == len(self)
-        too_large = 8 * self._width * len(span) > MEMORY_BYTES
-        if hidden is not None or too_large or (is_whole and self._matrix.is_view):
+        is_whole = len(span) == len(self) and hidden is None
+        if 8 * self._width * len(span) > MEMORY_BYTES or (is_whole and self._matrix.is_view):
             return self._gather(span, hidden)
-        if is_whole not in self._held or self._held[is_whole][0] != span:
-            self._held[is_whole] = span, list(self._gather(span, None))
+        which = span, None if hidden is None else np.flatnonzero(hidden).tobytes()
+        if is_whole not in self._held or self._held[is_whole][0] != which:
+            self._held[is_whole] = which, list(self._gather(span, hidden))
         # A new matrix each time, or each would keep the float64 copy that it makes of float32 numbers.
         return (chunk[:] for chunk in self._held[is_whole][1])
 
     def read(self, span: range) -> tuple[Floats, Floats]:
         layout, packed = self._layout, self._shuffled(span)
-        labels, present = np.nan_to_num(packed[:, 0]), ~np.isnan(packed[:, 0])
+        labels, present = np.fmax(packed[:, 0], 0), ~np.isnan(packed[:, 0])
         if layout.factors:
             count = 1 + len(layout.numeric)
             codes = tuple(packed[:, count:].T.astype(np.int16))
@@ -133,11 +134,10 @@ class TableRows:
         """Gives a copy of the packed rows at some positions."""
         order, start = self._order, 0
         if order.pages == 1:
-            rows, positions = np.empty((len(self), self._width), np.float32), np.empty(len(self), np.intp)
-            positions[order.shuffle(0)] = np.arange(len(self))
+            rows, shuffle = np.empty((len(self), self._width), np.float32), order.shuffle(0)
             for chunk in self._chunks():
-                rows[positions[start : (start := start + len(chunk))]] = _pack(chunk)
-            return lambda span: rows[span.start : span.stop].copy()
+                rows[start : (start := start + len(chunk))] = _pack(chunk)
+            return lambda span: rows.take(shuffle[span.start : span.stop], axis=0)
         file, ends = _RowFile(self._width), order.starts[:-1]
         for chunk in self._chunks():
             pages = order.pages_of(np.arange(start, start := start + len(chunk)))
@@ -176,9 +176,10 @@ class _RowFile:
 def _pack(chunk: Chunk) -> Floats:
     """float32: the label, the standardised numbers, and the codes. A row of no weight has NaN for a label."""
     matrix, (centres, scales) = chunk.matrix, chunk.matrix.layout.deferred
-    packed = np.empty((len(chunk), 1 + len(scales) + len(matrix.codes)), np.float32)
-    packed[:, 0] = chunk.labels
-    np.multiply(matrix.values - centres, 1 / scales, out=packed[:, 1 : 1 + len(scales)])
+    packed = np.empty_like(matrix.values, np.float32, shape=(len(chunk), 1 + len(scales) + len(matrix.codes)))
+    packed[:, 0], numbers = chunk.labels, packed[:, 1 : 1 + len(scales)]
+    np.subtract(matrix.values, centres, out=numbers)
+    numbers *= (1 / scales).astype(np.float32)
     for position, codes in enumerate(matrix.codes, 1 + len(scales)):
         packed[:, position] = codes
     if chunk.weights is not None:

@@ -17,6 +17,7 @@ from bitlogit.glm.roots import add_roots, column_norms, invert, root_of
 RADIUS = 5.0
 """A move of this many logits takes a probability from a half to under 1%."""
 RESIZE = 4.0
+"""The factor by which a region shrinks after a bad step, or grows after a good one that it held back."""
 LOSS_ROUNDING = 1e-13
 """Relative. A smaller rise of a float64 sum is no rise."""
 

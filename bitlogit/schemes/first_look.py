@@ -1,6 +1,7 @@
 """A first look at the columns, with no labels: their sums of products, and which of them are redundant."""
 
 import math
+import operator
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
@@ -99,7 +100,8 @@ class Products(CodedSum[Floats]):
 
     def __post_init__(self) -> None:
         require_precision(self.precision, self.ridge)
-        range(1, MAX_DIM + 1).index(self.dim)
+        if not 1 <= operator.index(self.dim) <= MAX_DIM:
+            raise ValueError
 
     def answer(self, blocks: Iterable[Block]) -> bytes:
         def weigh(chunk: Chunk) -> Floats:

@@ -30,6 +30,7 @@ LEAST_RIDGE = 1e-28
 WEAK_INFLATION = 1e8
 """Up to this variance inflation factor, a float64 sum of squares gives a pivot to six digits or so."""
 MOST_PASSES = 3
+"""Each gains up to seven digits, and float64 has sixteen."""
 PANEL = 32
 """Rows of a factor to which earlier errors are fed in one matrix product."""
 MOST_BYTES = 2**20

@@ -71,6 +71,7 @@ def test_a_prefix_leaves_out_half_of_a_site_or_none():
         (Derivatives, {"theta": np.full(3, np.nan)}),
         (Derivatives, {"theta": np.zeros(3), "exponents": np.zeros(2, np.int8)}),
         (Derivatives, {"theta": np.zeros(3), "firth": np.zeros(3)}),
+        (Derivatives, {"theta": np.zeros(3), "margin": "wide"}),
         (Shift, {"theta": np.zeros(3), "move": np.zeros(2), "limit": 0.01}),
     ],
 )

@@ -28,6 +28,8 @@ LAST_STEP = 0.3
 """In standard errors. The fine Hessian and the shift put an error of about 1% in a step, so this is safe."""
 FIRTH_LAST_STEP = 0.001
 """Steps towards Firth's fit use only a likeness of its Hessian, so each leaves a fair share of itself."""
+NARROW_MODEL = 24
+"""With fewer coefficients, each takes more of the rounding, and finer sums cost only a few bytes."""
 WARM_ROUNDS = 15
 WARM_PRIOR = 1 / 2.5**2
 """A weak prior on each coefficient, since a prefix of the rows may be separated where the whole is not."""
@@ -81,6 +83,7 @@ def _scale(objective: Objective, look: FirstLook, totals: Totals) -> Scale:
     dummies = np.eye(task.dim)[[column for factor in task.columns.factors for column in factor]]
     is_robust = task.options.robust or totals.has_clusters
     strictness = (robust.STRICTNESS if is_robust else 1) * min(mean_weight, 1) ** 0.5
+    strictness *= min(task.dim / NARROW_MODEL, 1)
     metric = np.concatenate([2 * look.root / math.sqrt(mean_weight), dummies])
     last_step = (FIRTH_LAST_STEP if task.options.firth else LAST_STEP) * strictness
     return Scale(metric, 2 * look.root * math.sqrt(objective.rows), max(strictness, 1e-3), last_step)

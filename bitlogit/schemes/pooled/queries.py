@@ -58,7 +58,8 @@ class Derivatives(CodedSum[Sums]):
         require_vectors(self.theta, self.exponents)
         require_precision(self.precision or 1, self.ridge)
         dim = len(self.theta)
-        if self.firth is not None and self.firth.shape != (dim * (dim + 1) // 2,):
+        is_triangle = self.firth is None or self.firth.shape == (dim * (dim + 1) // 2,)
+        if not (is_triangle and abs(self.coarseness) < 512 and (self.margin or 1) > 0):
             raise ValueError
 
     @property

@@ -183,6 +183,14 @@ def test_a_level_whose_rows_are_certain_of_both_labels_is_not_separated():
     assert fitted["x1"].estimate == pytest.approx(exact.params[0], abs=0.01 * exact.bse[0])
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_a_two_by_two_table_gives_its_log_odds_ratio_to_three_decimals(seed):
+    exposed, labels = np.repeat([[0, 0, 1, 1], [0, 1, 0, 1]], [24, 12 + seed, 12, 24], axis=1)
+    entry = bitlogit.fit(deal(exposed[:, None], labels), seed=seed, allow_copies=True).coefficients["x1"]
+    assert entry.estimate == pytest.approx(np.log(48 / (12 + seed)), abs=5e-4)
+    assert entry.std_error == pytest.approx(np.sqrt(1 / 6 + 1 / (12 + seed)), abs=5e-4)
+
+
 def test_even_a_minute_penalty_mends_separation():
     features, labels, _ = SEPARATED["all but ties"]
     assert bitlogit.fit([(features[:300] * 1e7, labels[:300])], l2=1e-3).converged
