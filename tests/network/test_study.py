@@ -127,7 +127,7 @@ def test_a_job_that_the_study_cant_run_is_not_queued(study, sites):
 
 def test_a_job_waits_for_a_site_up_to_its_deadline_unless_that_site_is_left_out(study):
     study.node("A")
-    with pytest.raises(BitlogitError, match=r"waiting 0\.2 s for B \(not joined\)"):
+    with pytest.raises(BitlogitError, match=r"waiting 0\.2 s for .*B \(not joined\)"):
         study.ask(job(), deadline=0.2)
     assert study.ask(job(leave_out=("B",)))["rows"] == 1500
 
