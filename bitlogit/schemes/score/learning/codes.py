@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from bitlogit.quantisers.privacy import MOST_PRIVATE_BITS, candour
-from bitlogit.schemes.score.learning.ladders import GRID, LEAST_GAIN, Ladder, LengthLaw, best_ladder, gains
+from bitlogit.schemes.score.learning.ladders import GRID, Ladder, LengthLaw, best_ladder, gains
 from bitlogit.schemes.score.learning.plan import (
     MOST_FACTORS,
     MOST_WIDTH,
@@ -31,6 +31,8 @@ MOST_LEVERAGE = 0.05
 """The share of a direction's curvature so far that one row may carry. Longer rows need more answers."""
 USUAL_CURVATURE = 0.15
 """The mean of h at a signal of 2. It stands in, for tuning alone, where no intercept shows the real one."""
+USUAL_PRIVATE_LENGTH = 0.35
+"""A score's mean length over the one rung: 0.44 on a design at a signal of 2, and about 0.2 on tables."""
 
 
 @dataclass(eq=False)
@@ -207,24 +209,19 @@ def _vector(
 
 
 def _private_codes(dim: int, bits: int, epsilon: float) -> Codes:
-    """The fewest messages that come close to the least noise, and the best number of them to favour."""
-    best = None
-    for width in range(LEAST_BITS, min(bits, MOST_PRIVATE_BITS) + 1):
-        # PrivUnit's best cap holds from about e^(−ε) of the sphere up to half of it.
-        counts = np.geomspace(max(2**width * math.exp(-epsilon) / 4, 1), max(2**width / 3.01, 1), 16).astype(
-            int
-        )
-        trials = []
-        for favoured in map(int, np.unique(counts[counts <= max(2**width * math.exp(-epsilon / 2), 1)])):
-            candid = candour(epsilon, favoured, 2**width)
-            score, square = (
-                Code(subject, dim, 0, width, favoured=favoured, candour=candid, one_rung=True)
-                for subject in (Subject.SCORE, Subject.SQUARE)
-            )
-            trials.append(Codes(dim, (), (score,), (square,)))
-        trial = min(trials, key=Codes.score_noise)
-        if best is not None and trial.score_noise() > (1 - LEAST_GAIN) * best.score_noise():
-            break
-        best = trial
-    assert best is not None
-    return best
+    """With the best number of messages to favour, among enough of them to come within 2% of any number."""
+    width = min(bits, MOST_PRIVATE_BITS, math.ceil(6 + epsilon / 2))
+    # PrivUnit's best cap holds between e^(−ε) and e^(−ε/2) of the sphere. Zeros take as many messages again.
+    counts = np.geomspace(math.exp(-epsilon) / 2, min(math.exp(-epsilon / 2), 1 / 3), 12) * 2**width
+
+    def code(subject: Subject, favoured: int) -> Code:
+        candid = candour(epsilon, favoured, 2**width)
+        return Code(subject, dim, 0, width, favoured=favoured, candour=candid, one_rung=True)
+
+    def noise(favoured: int) -> float:
+        trial = code(Subject.SCORE, favoured)
+        trial.expect(LengthLaw.of(np.array([USUAL_PRIVATE_LENGTH])))
+        return trial.noise()
+
+    favoured = min(np.unique(counts.clip(1, 2**width / 3).astype(int)).tolist(), key=noise)
+    return Codes(dim, (), (code(Subject.SCORE, favoured),), (code(Subject.SQUARE, favoured),))
