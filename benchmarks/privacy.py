@@ -69,7 +69,7 @@ def privunit(vectors: Floats, epsilon: float, generator: np.random.Generator) ->
 
 
 def privunit_with_zero(vectors: Floats, epsilon: float, generator: np.random.Generator) -> Floats:
-    """bitlogit's own mechanism with no limit on the bits: a zero as likely as a cap, for the short vectors."""
+    """bitlogit's own mechanism with no limit on the bits: a zero as likely as a cap, for short vectors."""
     (rows, dim), lengths = vectors.shape, row_norms(vectors)
     cosines, masses = sphere_cosines(dim)
     caps, moments = (np.cumsum(part[::-1])[::-1] / 2 for part in (masses, masses * cosines))

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -23,10 +23,14 @@ LEAST_BITS = 2
 LEAST_LADDER_BITS = 4
 """With fewer there is one rung, as there is under privacy, and long rows get less weight."""
 MOST_CELLS = 4096
+NAMING_COST = 0.03
+"""The share of the noise that naming a factor must save, to pay for its own questions on the Hessian."""
 MOST_SEARCHED_AXES, MOST_STAGES = 256, 32
 PLAIN_REACH, LADDER_REACH = 1.5, 8.0
 """The top rung over a long row's ‖u‖, with one rung and with a ladder. On real tables a plain reach of 1
 shortened enough rows to move the estimate by several standard errors."""
+EVEN_REACH = 0.62
+"""Where the model is true. It shortens about half the rows, and saves a tenth of the noise at 8 bits."""
 MOST_LEVERAGE = 0.05
 """The share of a direction's curvature so far that one row may carry. Longer rows need more answers."""
 USUAL_CURVATURE = 0.15
@@ -50,6 +54,7 @@ class Code:
     favoured: int = 1
     candour: float = 1.0  # the chance that a message is one of its row's favourites
     one_rung: bool = False
+    evened: bool = False  # whether most scores are shortened to one length, which only a true model allows
 
     def __post_init__(self) -> None:
         self._ladder: Ladder | None = None
@@ -84,7 +89,7 @@ class Code:
             square = min(max(4 * MOST_LEVERAGE * rows, square), long * LADDER_REACH**2)
         match self.subject:
             case Subject.SCORE:
-                return math.sqrt(square)
+                return EVEN_REACH * math.sqrt(long) if self.evened else math.sqrt(square)
             case Subject.SQUARE:
                 return square / 4  # h·‖u‖² at the reach, for p = ½
             case Subject.MEAN:  # longer ones are cut, which only makes a level's mean a robust one
@@ -145,12 +150,20 @@ class Codes:
         return float(sum(math.sqrt(code.noise()) for code in self.hessian) ** 2)
 
 
-def choose_codes(dim: int, factors: tuple[range, ...], bits: int, epsilon: float | None) -> Codes:
+def choose_codes(
+    dim: int, factors: tuple[range, ...], bits: int, epsilon: float | None, true_model: bool = False
+) -> Codes:
     """The layout with the least noisy score. `factors` is empty unless the first column is an intercept."""
-    if epsilon is not None:
-        return _private_codes(dim, bits, epsilon)
-    return min(
-        _layouts(dim, factors, bits), key=lambda codes: codes.score_noise() * (1 + 0.03 * len(codes.named))
+    if epsilon is None:
+        layouts = _layouts(dim, factors, bits)
+        codes = min(layouts, key=lambda codes: codes.score_noise() * (1 + NAMING_COST * len(codes.named)))
+    else:
+        codes = _private_codes(dim, bits, epsilon)
+    (score, *_), scarce = codes.scores, bits <= dim
+    return (
+        replace(codes, scores=(replace(score, evened=True),))
+        if true_model and (scarce or score.one_rung)
+        else codes
     )
 
 

@@ -21,7 +21,8 @@ def least_rows(codes: Codes) -> float:
 
 
 def task_codes(task: Task, bits: int, epsilon: float | None) -> Codes:
-    return choose_codes(task.dim, task.columns.factors if task.columns.intercept else (), bits, epsilon)
+    factors = task.columns.factors if task.columns.intercept else ()
+    return choose_codes(task.dim, factors, bits, epsilon, task.options.unknown_law)
 
 
 def advice(task: Task, rows: float, cost: Callable[[Codes], float]) -> str:

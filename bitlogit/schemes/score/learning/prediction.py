@@ -21,19 +21,24 @@ WARM_ROUNDS = 3
 
 def predict(options: Options, design: Design, theta: Floats, rows: int) -> Floats:
     hessian = DesignLaw(design, 0).hessian(theta, final=True)
-    codes = choose_codes(design.dim, (), options.budget.bits, options.epsilon)
+    codes = choose_codes(design.dim, (), options.budget.bits, options.epsilon, options.unknown_law)
     (score,), (square,) = codes.scores, codes.hessian
     if options.unknown_law:
         features, labels = design.draw(theta, SAMPLE_ROWS, 0)
         frame, chances = whitening_frame(hessian, intercept=False), sigmoid(features @ theta)
         norms = row_norms(features * frame.scales @ frame.mixing)
-        score.expect(LengthLaw.of(np.abs(labels - chances) * norms / score.top))
-        square.expect(LengthLaw.of(chances * (1 - chances) * norms**2 / square.top))
+        curvatures, longest = chances * (1 - chances), np.maximum(chances, 1 - chances)
+        kept = 1.0  # the share of the Hessian that the rows' weights leave, and by which they are whitened
+        for _ in range(5):
+            weights = np.minimum(score.top * math.sqrt(kept) / (longest * norms), 1)
+            kept = float(np.average(weights, weights=curvatures * norms**2))
+        score.expect(LengthLaw.of(weights * np.abs(labels - chances) * norms / math.sqrt(kept) / score.top))
+        square.expect(LengthLaw.of(weights * curvatures * norms**2 / kept / square.top))
         noise = square.noise() / design.dim
         spent = max(noise / WANTED_ERROR**2, math.sqrt(ERROR_COST * noise * rows))
         lost = 1.5 * spent + WARM_ROUNDS * first_rows(codes)
         growth = (1 + ERROR_COST * noise / min(spent, rows / 2)) / max(1 - lost / rows, 1 / (2 + lost / rows))
-        covariance: Floats = np.linalg.inv(hessian) * score.noise() / design.dim * growth / rows
+        covariance: Floats = np.linalg.inv(kept * hessian) * score.noise() / design.dim * growth / rows
     else:
         shortening = Shortening.of(design, theta, hessian, 0)
         score.expect(LengthLaw.of(np.array([shortening.mean_length])))
