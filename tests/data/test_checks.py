@@ -6,11 +6,12 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import bitlogit
 from bitlogit.data.selection import select
 from bitlogit.data.spec import TableSpec
 from bitlogit.data.survey import Sites, survey_sites
 from bitlogit.errors import InputError
-from data.support import patients, transport_to
+from data.support import patients, save, transport_to
 
 ROWS = 400
 A, B = patients(ROWS, seed=1), patients(ROWS, seed=2)
@@ -207,3 +208,13 @@ def test_a_drift_from_site_to_site_is_no_other_unit():
     assert len(survey(*sites).counts) == 6
     with pytest.raises(InputError, match="another unit"):
         survey(sites[0], sites[-1])
+
+
+def test_under_a_reference_a_site_refuses_another_coding_and_local_copies_are_found(tmp_path):
+    sexes = drawn(among(0, 1))
+    public = {"reference": patients(ROWS, 3).assign(sex=sexes).drop(columns="y"), "bits": 32}
+    with pytest.raises(InputError, match=r'site-2: .*"sex" is 1/2 at this site, but 0/1 at the reference'):
+        bitlogit.fit([A.assign(sex=sexes), B.assign(sex=sexes + 1)], "y", **public)
+    files = [save(tmp_path, A.assign(sex=sexes), name) for name in ("a.csv", "b.csv")]
+    with pytest.raises(InputError, match="hold the same rows"):
+        bitlogit.fit(files, "y", **public)
