@@ -4,6 +4,9 @@ PYTHON ?= $(shell for name in python3 python3.13 python3.12 python3.11 python3.1
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
+# Start-up is most of a small run, and an editable install is not compiled by pip.
+COMPILE := $(BIN)/python -m compileall -q bitlogit cli coordinator node proto
+
 # These files record that an install has succeeded.
 RUNTIME := .venv/runtime
 READY := .venv/ready
@@ -17,10 +20,12 @@ $(BIN)/pip:
 
 $(RUNTIME): pyproject.toml constraints.txt | $(BIN)/pip
 	$(INSTALL) --editable .
+	$(COMPILE)
 	touch $@
 
 $(READY): pyproject.toml constraints.txt | $(BIN)/pip
 	$(INSTALL) --editable '.[dev]'
+	$(COMPILE)
 	touch $@ $(RUNTIME)
 
 demo: $(RUNTIME)
