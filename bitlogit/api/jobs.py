@@ -71,7 +71,8 @@ def validate(model: Saved, options: ReadingOptions) -> Job:
     from bitlogit.engine.validate import validate_job
 
     given = checked(options, ReadingOptions)
-    return validate_job(stored(model), **given | {"leave_out": keywords.names(given.get("leave_out", ()))})
+    given["leave_out"] = keywords.names(given.get("leave_out", ()))
+    return validate_job(stored(model), **given)
 
 
 def checked(given: Mapping[str, Any], allowed: Any) -> dict[str, Any]:

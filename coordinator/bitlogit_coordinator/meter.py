@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from bitlogit import randomness
 from bitlogit.data.synthetic import site_name
 from bitlogit.engine.job import Job
+from bitlogit.engine.revision import revision
 from bitlogit.experiments.rehearsal import Exchange
 from bitlogit.experiments.traffic import Traffic
 from bitlogit_coordinator.outbox import Outbox, Round
@@ -19,7 +20,10 @@ def wire_bytes(job: Job, exchanges: Sequence[Exchange]) -> Traffic:
     hello = wire.Hello(
         version=VERSION, identity=bytes(IDENTITY_BYTES), randomness=bytes.fromhex(randomness.fingerprint())
     )
-    welcome = wire.Welcome(name=site_name(0), shard=encode_shard(job.data.drawn_shards(job.seed)[0]))
+    scheme, shard = job.options.scheme, encode_shard(job.data.drawn_shards(job.seed)[0])
+    welcome = wire.Welcome(
+        name=site_name(0), shard=shard, scheme=scheme, revision=revision(scheme, files=False)
+    )
     uplink, outbox = wire.Uplink(hello=hello).ByteSize(), Outbox()
     outbox.say(0, wire.Downlink(welcome=welcome))
     for number, (request, frames) in enumerate(exchanges, start=1):

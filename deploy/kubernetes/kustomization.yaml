@@ -6,7 +6,7 @@ resources: [coordinator.yaml, nodes.yaml]
 images:
   - name: bitlogit
     newName: registry.example/bitlogit # wherever you pushed the image
-    newTag: 0.1.0
+    newTag: 0.2.0
 
 # The number of nodes is written once, as `completions` in nodes.yaml.
 replacements:

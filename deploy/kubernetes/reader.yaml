@@ -13,7 +13,7 @@ spec:
     seccompProfile: {type: RuntimeDefault}
   containers:
     - name: bitlogit
-      image: registry.example/bitlogit:0.1.0
+      image: registry.example/bitlogit:0.2.0
       command: [sleep, "600"]
       securityContext:
         allowPrivilegeEscalation: false
