@@ -41,7 +41,7 @@ class Weighting:
 
     def law(self, excess: float) -> NormLaw:
         """With enough doubt of the model to make the scores' energy `excess` times what it foresees."""
-        room = float((self.doubted @ self.norms**2) / (self.believed @ self.norms**2)) - 1
+        room = float(self.doubted @ self.norms**2) / max(float(self.believed @ self.norms**2), 1e-30) - 1
         doubt = min(max((excess - 1) / max(room, 1e-9), LEAST_DOUBT), MOST_DOUBT)
         return NormLaw.binned(self.norms, (1 - doubt) * self.believed + doubt * self.doubted, self.reach)
 

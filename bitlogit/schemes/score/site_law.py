@@ -22,6 +22,7 @@ from bitlogit.schemes.score.summaries import (
     ColumnRanges,
     Correction,
     Hessian,
+    LengthCounts,
     Lengths,
     Rises,
 )
@@ -59,6 +60,7 @@ class SiteLaw(LengthLaw):
         self._whitening: Whitening | None = None
         self._measured: Spans = {}
         self._weightings: list[Weighting] = []
+        self._lengths: list[LengthCounts] = []  # under the latest whitening
         self._longest = 0.0
 
     def hessian(self, theta: Floats, final: bool) -> Floats:
@@ -80,10 +82,17 @@ class SiteLaw(LengthLaw):
         holds = all(span.stop <= measured[site].stop for site, span in spans.items() if site in measured)
         if whitening.quantised.size and not (whitening is self._whitening and holds):
             sample = self._prefix(cheap_rows(task.dim) // 4)
-            self._measured = {site: self._ahead(sample[site], spans.get(site), site) for site in sample}
-            answers = [answer for _, answer in task.ask(Lengths(theta, whitening.coded), self._measured)]
-            believed, doubted = sum((answer.counts for answer in answers), 1e-9 * (BIN_NORMS < 1))
-            reach = max(answer.longest for answer in answers)
+            if whitening is not self._whitening:
+                measured, self._lengths = {}, []
+            ahead = {site: self._ahead(sample[site], spans.get(site), site) for site in sample}
+            new = {
+                site: range(measured[site].stop, span.stop) if measured else span
+                for site, span in ahead.items()
+            }
+            self._measured = {site: ahead[site] if new[site] else measured[site] for site in new}
+            self._lengths += [answer for _, answer in task.ask(Lengths(theta, whitening.coded), new)]
+            believed, doubted = sum((answer.counts for answer in self._lengths), 1e-9 * (BIN_NORMS < 1))
+            reach = max(answer.longest for answer in self._lengths)
             self._weightings = [Weighting(BIN_NORMS, believed, doubted, reach)]
             self._longest = max(reach, self._longest)
         self._whitening = whitening

@@ -104,7 +104,7 @@ def judge(objective: Objective, solution: Solution, interim: Floats) -> Fit:
 def _unbounded(objective: Objective, doubts: Floats) -> str | None:
     task, kept = objective.task, objective.kept
     is_number = (objective.law.gaps[kept] == 0) & (kept >= task.columns.intercept)
-    columns = is_number & (doubts > np.where(objective.outlying | bool(task.design), MOST_DOUBT, 1))
+    columns = is_number & (doubts > np.where(objective.outlying, MOST_DOUBT, 1))
     if not columns.any():
         return None
     if task.design:
