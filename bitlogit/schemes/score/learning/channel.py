@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from itertools import pairwise
+from typing import cast
 
 import numpy as np
 
@@ -15,7 +16,7 @@ from bitlogit.schemes.score.learning.plan import LOTS, Frame, Plan, Question, Su
 from bitlogit.schemes.score.learning.query import PlanQuery
 from bitlogit.schemes.score.learning.response import stage_step
 from bitlogit.schemes.score.learning.rounds import PlanRound
-from bitlogit.schemes.score.parts import Channel
+from bitlogit.schemes.score.parts import Channel, Round
 from bitlogit.schemes.task import Spans, Task
 
 GROWTH = 1.13
@@ -58,6 +59,9 @@ class LearningChannel(Channel):
             tally.teach()
         learned.learn(self.rounds)
         self.other_rows = self._marginals.heard
+
+    def usual_share(self, round_: Round) -> float:
+        return cast(PlanRound, round_).usual_share
 
     def remedy(self, rows: float) -> str:
         """The codes' laws of lengths are those heard by now, so heavy tails count."""

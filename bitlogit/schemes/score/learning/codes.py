@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from bitlogit.quantisers.privacy import MOST_PRIVATE_BITS, candour
-from bitlogit.schemes.score.learning.ladders import GRID, Ladder, LengthLaw, best_ladder, gains
+from bitlogit.schemes.score.learning.ladders import Ladder, LengthLaw, best_ladder, gains
 from bitlogit.schemes.score.learning.plan import (
     MOST_FACTORS,
     MOST_WIDTH,
@@ -34,7 +34,7 @@ EVEN_REACH = 0.62
 MOST_LEVERAGE = 0.05
 """The share of a direction's curvature so far that one row may carry. Longer rows need more answers."""
 USUAL_CURVATURE = 0.15
-"""The mean of h at a signal of 2. It stands in, for tuning alone, where no intercept shows the real one."""
+"""The mean of h at a signal of 2. It stands in until messages show the real one."""
 USUAL_PRIVATE_LENGTH = 0.35
 """A score's mean length over the one rung: 0.44 on a design at a signal of 2, and about 0.2 on tables."""
 
@@ -63,6 +63,7 @@ class Code:
             Subject.MEAN: 0.35 * self.dim**0.5,
             Subject.SQUARE: self.dim,
         }
+        self.widening = 1.0  # of a single rung, where the rows are so many that a bias would show
         self.curvature = USUAL_CURVATURE
         self.top = self._top(math.inf)
         self.law = LengthLaw.guess(2 * mean.get(self.subject, 0.17) / self.top)
@@ -84,7 +85,7 @@ class Code:
     def _top(self, rows: float) -> float:
         # ‖u‖² is about a chi-square over the mean of h. This is two deviations above its mean.
         long = (self.dim + 2 * math.sqrt(2 * self.dim)) / self.curvature
-        square = long * PLAIN_REACH**2
+        square = long * (PLAIN_REACH * self.widening) ** 2
         if not self.one_rung:
             square = min(max(4 * MOST_LEVERAGE * rows, square), long * LADDER_REACH**2)
         match self.subject:
@@ -108,7 +109,7 @@ class Code:
                 self.law, self.subject, self.dim, self.axes, MOST_SEARCHED_AXES, self.stages, most_rungs
             )
         axes = np.array([min(self.axes, 2 ** (MOST_PRIVATE_BITS - 1))])
-        sent = self.candour * float(self.law.chances @ GRID) + self.stray(int(axes[0]))
+        sent = self.candour * self.law.mean + self.stray(int(axes[0]))
         gain = self.candour * float(gains(self.subject, self.dim, axes, self.favoured)[0])
         return Ladder(sent / gain**2, np.ones(1), axes)
 

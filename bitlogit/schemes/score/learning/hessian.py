@@ -10,7 +10,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from bitlogit.arrays import Floats
-from bitlogit.schemes.score.learning.codes import USUAL_CURVATURE, Code, Codes
+from bitlogit.schemes.score.learning.codes import Code, Codes
 from bitlogit.schemes.score.learning.level_means import LevelMeans
 from bitlogit.schemes.score.learning.plan import Frame, Subject, coded_columns
 from bitlogit.schemes.score.learning.rounds import PlanRound, Tally
@@ -41,7 +41,10 @@ class LearnedHessian:
     @property
     def curvature(self) -> float:
         """The mean of h."""
-        return min(max(float(self.matrix[0, 0]), 1e-6), 0.25) if self._intercept else USUAL_CURVATURE
+        score = self._codes.scores[0]
+        # With no intercept to show it: |y − p| has the mean 2h, and ‖u‖² is about dim/h.
+        mean = self.matrix[0, 0] if self._intercept else (score.law.mean * score.top / 2) ** 2 / score.dim
+        return min(max(float(mean), 1e-6), 0.25)
 
     @property
     def worst_error(self) -> float:

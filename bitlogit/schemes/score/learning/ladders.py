@@ -40,6 +40,10 @@ class LengthLaw:
             np.add.at(binned, below.astype(np.intp) + step, shares * chances)
         return cls(binned / binned.sum(), answers)
 
+    @property
+    def mean(self) -> float:
+        return float(self.chances @ GRID)
+
     def scaled(self, factor: float) -> "LengthLaw":
         return self.of(GRID * factor, self.chances, self.answers)
 

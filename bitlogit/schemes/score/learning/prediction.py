@@ -15,7 +15,7 @@ from bitlogit.schemes.score.learning.hessian import whitening_frame
 from bitlogit.schemes.score.learning.ladders import LengthLaw
 from bitlogit.schemes.score.privacy import SAMPLE_ROWS, Shortening
 
-WARM_ROUNDS = 3
+WARM_ROUNDS = 9
 """About so many of the first rounds are lost, while θ and the Hessian are still far off."""
 
 
@@ -29,14 +29,17 @@ def predict(options: Options, design: Design, theta: Floats, rows: int) -> Float
         norms = row_norms(features * frame.scales @ frame.mixing)
         curvatures, longest = chances * (1 - chances), np.maximum(chances, 1 - chances)
         kept = 1.0  # the share of the Hessian that the rows' weights leave, and by which they are whitened
+        weights = np.ones(len(norms))
         for _ in range(5):
+            for code in (score, square):
+                code.aim(float(np.mean(weights * curvatures * norms)) ** 2 / kept / design.dim, rows)
             weights = np.minimum(score.top * math.sqrt(kept) / (longest * norms), 1)
             kept = float(np.average(weights, weights=curvatures * norms**2))
         score.expect(LengthLaw.of(weights * np.abs(labels - chances) * norms / math.sqrt(kept) / score.top))
         square.expect(LengthLaw.of(weights * curvatures * norms**2 / kept / square.top))
         noise = square.noise() / design.dim
         spent = max(noise / WANTED_ERROR**2, math.sqrt(ERROR_COST * noise * rows))
-        lost = 1.5 * spent + WARM_ROUNDS * first_rows(codes)
+        lost = 2 * spent + WARM_ROUNDS * first_rows(codes)
         growth = (1 + ERROR_COST * noise / min(spent, rows / 2)) / max(1 - lost / rows, 1 / (2 + lost / rows))
         covariance: Floats = np.linalg.inv(kept * hessian) * score.noise() / design.dim * growth / rows
     else:

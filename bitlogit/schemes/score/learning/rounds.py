@@ -15,6 +15,8 @@ from bitlogit.schemes.score.learning.plan import Frame, Plan, Question, Subject
 from bitlogit.schemes.score.learning.response import response, staged_response
 from bitlogit.schemes.task import Task
 
+MOST_LUCK = 2.0
+
 
 class Tally:
     """The answers to one question. Its estimates are unbiased for sums over the rows that were asked."""
@@ -34,6 +36,8 @@ class Tally:
         self._decoded = self._lengths / (self._cosines if code.subject.signs == 2 else self._contrasts)
         # A rung overstates a row's own square. This is what it is worth, by the lengths' law.
         self._squares = self._lengths * code.law.rung_means(self._shares) * question.lengths[-1]
+        self._foreseen = code.ladder().noise * question.lengths[-1] ** 2
+        self._whitening = code.noise() / (code.ladder().noise * code.top**2)
         self.clear()
 
     def clear(self) -> None:
@@ -84,6 +88,11 @@ class Tally:
     def longest(self) -> float:
         """Of the decoded answers."""
         return float(self._decoded[self.counts.any(axis=0)].max(initial=0))
+
+    def weighed_energies(self) -> tuple[float, float]:
+        """As foreseen and as heard: what the answers add to the whitened variance of their round's score."""
+        weight = self._whitening / self.question.share**2
+        return self.asked * self._foreseen * weight, float(self.energies.sum()) * weight
 
     def outer(self) -> Floats:
         """(dim, dim): the sum of h·uuᵀ, or of the scores' own squares. Words blur it towards the identity."""
@@ -141,14 +150,21 @@ class PlanRound:
 
     @property
     def noise(self) -> Floats:
-        sampling, covariance = self._score_moments()
-        noise: Floats = covariance - sampling
+        sampling, decoded = self._score_moments()
+        noise: Floats = decoded - sampling
         return noise
 
     @property
     def covariance(self) -> Floats:
-        covariance: Floats = self._score_moments()[1]
+        covariance: Floats = self.noise + self.usual_share * self._score_moments()[0]
         return covariance
+
+    @property
+    def usual_share(self) -> float:
+        """The energy that was foreseen, over that which was heard. A larger difference isn't luck."""
+        scores = [tally for tally in self.tallies if tally.code.subject.uses_label]
+        foreseen, heard = np.sum([tally.weighed_energies() for tally in scores], axis=0)
+        return min(max(float(foreseen / heard), 1 / MOST_LUCK), MOST_LUCK) if heard else 1.0
 
     def _score_moments(self) -> Floats:
         if self._moments is None:

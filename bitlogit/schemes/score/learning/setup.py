@@ -10,10 +10,14 @@ from bitlogit.schemes.score.known_laws import DesignLaw
 from bitlogit.schemes.score.learning.channel import LearningChannel
 from bitlogit.schemes.score.learning.codes import LEAST_BITS
 from bitlogit.schemes.score.learning.law import LearnedLaw
-from bitlogit.schemes.score.learning.needs import task_codes
+from bitlogit.schemes.score.learning.needs import MARGIN, least_rows, task_codes
 from bitlogit.schemes.score.parts import Channel, FeatureLaw
 from bitlogit.schemes.score.privacy import PrivateChannel
 from bitlogit.schemes.task import Task
+
+WIDENING = 1 / 8
+"""The power of the rows by which a single rung rises. Under a wrong model, shortening rows moves the answer.
+This makes that vanish with the noise, and costs the noise little."""
 
 
 def applies(task: Task) -> bool:
@@ -37,6 +41,10 @@ def parts(task: Task) -> tuple[FeatureLaw, Channel]:
         return DesignLaw(task.design, task.seed), PrivateChannel(task, task.design)
     codes, ridge = task_codes(task, options.budget.bits, options.epsilon), np.zeros(task.dim)
     ridge[[column for factor in columns.factors for column in factor]] = 1 / sum(task.rows.values())
+    plenty = MARGIN * least_rows(codes)
+    for code in (*codes.scores, *codes.hessian):
+        if code.one_rung and not options.unknown_law:
+            code.widening = max(sum(task.rows.values()) / plenty, 1) ** WIDENING
     gram = _even_gram(columns)
     redundant: list[int] = []
     if task.reference is not None:
