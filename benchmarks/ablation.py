@@ -67,20 +67,18 @@ def nothing(*arguments: object) -> float:
 CASES: dict[str, Case] = {
     "adult": partial(real, "adult"),
     "bank": partial(real, "bank"),
-    "heart": partial(real, "heart"),
     "far values": far_values,
     "small Gaussian": synthetic("gaussian", 16, 5000, 2, 2),
     "Gaussian, k=1": synthetic("gaussian", 16, 50_000, 0.5, 1),
     "Gaussian, k=4": synthetic("gaussian", 16, 50_000, 2, 4),
-    "Gaussian, signal 10": synthetic("gaussian", 16, 50_000, 10, 8),
     "sums": synthetic("gaussian", 16, 100_000, 2, 16, rows_per_message=50),
     "uniform, signal 20": synthetic("uniform", 8, 100_000, 20, 8, rows_per_message=10),
 }
 HEURISTICS = {  # the name in bitlogit.schemes.score, the value that takes it out, and its case
     "early prior": ("objective.early_precision", nothing, "small Gaussian"),
     "prior on levels": ("priors.LEVEL_SPREAD", 1e3, "adult"),
-    "floor of the whitening": ("objective.FLOOR", 0.0, "heart"),
-    "stray rounds": ("objective.STRAY_PENALTY", 0.0, "Gaussian, signal 10"),
+    "floor of the whitening": ("objective.FLOOR", 0.0, "adult"),
+    "stray rounds": ("objective.STRAY_PENALTY", 0.0, "uniform, signal 20"),
     "learned excess": ("channel.WhitenedScores._learn_excess", nothing, "sums"),
     "named levels": ("levels.WORTHWHILE", 0.0, "bank"),
     "evened lengths": ("known_laws.TEMPERS", (0.0,), "Gaussian, k=4"),

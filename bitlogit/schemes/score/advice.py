@@ -54,7 +54,9 @@ def larger_budget(objective: Objective, variance: float) -> str:
 
     ladder = sorted({min(round(bits * 2 ** (step / 4)), MAX_BITS) for step in range(1, 49)})
     wanted = energy(bits) / shortfall
-    enough = next((more for more in ladder if energy(more) <= wanted), None)
+    if 2 * wanted > len(kept):  # no budget is safe then, but one with little noise will probably do
+        wanted = max(wanted, 1.05 * len(kept))
+    enough = next((more for more in ladder if more > bits and energy(more) <= wanted < energy(bits)), None)
     more_rows = f"about {float(f'{rows * shortfall:.2g}'):,.0f} rows"
     advice = f"Try `bits={enough}`, or {more_rows}." if enough else f"More `bits` won't do: try {more_rows}."
     return advice + " A lower `rows_per_message` may do too." * (task.options.rows_per_message > 1)
