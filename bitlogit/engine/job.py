@@ -60,7 +60,8 @@ def complete_job(given: Options, data: Experiment | TableSpec, seed: int) -> Job
     if options.bits is None and load_scheme(options.scheme).least_bits is not None and data.design:
         options = replace(options, bits=DEFAULT_BITS)
     check_job(Job(options, data, seed))
-    return Job(with_parameters(options), data, seed)
+    typed = with_parameters(options).parameters
+    return Job(replace(options, parameters={name: typed[name] for name in options.parameters}), data, seed)
 
 
 def check_job(job: Job) -> None:
