@@ -50,8 +50,7 @@ def test_the_quantiser_is_unbiased_and_knows_its_noise():
 
 def test_in_a_sweep_the_scheme_falls_as_one_over_n(bitlogit):
     assert (
-        bitlogit(f"sweep {SETTING} --scheme descent --rows 20000 64000 --repeats 8 --jobs 1 --out out")[0]
-        == 0
+        bitlogit(f"sweep {SETTING} --scheme descent --rows 4000 64000 --repeats 8 --jobs 1 --out out")[0] == 0
     )
     slope, margin = fit_slope(summarise(load_sweep(Path("out"))), "rows", "squared_error")
     assert abs(slope + 1) < 1.5 * margin < 0.7
@@ -120,7 +119,7 @@ def test_bounds_are_shown_only_for_a_scheme_that_they_cover(scheme, why):
 
 
 def test_a_sweep_varies_a_parameter_and_a_run_repeats_it(bitlogit):
-    setting = f"{SETTING} --rows 4000 --scheme descent"
+    setting = f"{SETTING} --rows 20000 --scheme descent"
     assert bitlogit(f"sweep {setting} moment --parameter gain=0.01,4 --repeats 1 --jobs 1 --out out")[0] == 0
     runs = {cell.method: run for (cell, _), run in load_sweep(Path("out")).runs.items()}
     assert runs.keys() == {"descent, gain=0.01", "descent, gain=4.0", "moment"}
