@@ -7,7 +7,7 @@ from bitlogit.data.designs import Design
 from bitlogit.data.population import Population
 from bitlogit.schemes.first_look import Products
 from bitlogit.schemes.options import Options
-from bitlogit.schemes.pooled.estimator import estimate
+from bitlogit.schemes.pooled.estimator import TOLERANCE, estimate
 from bitlogit.schemes.pooled.likelihood import ConstantModel, LabelTotals
 from bitlogit.schemes.pooled.queries import Derivatives, Shift
 from bitlogit.schemes.pooled.robust import Meat
@@ -30,5 +30,6 @@ SCHEME = Scheme(
     least_bits=None,
     takes=frozenset({"files", "l2", "weights", "trials", "offset", "cluster", "robust", "firth"}),
     queries=(Products, LabelTotals, ConstantModel, Derivatives, Shift, Meat, OwnFit),
+    parameters={"tolerance": TOLERANCE},
     revision=2,
 )

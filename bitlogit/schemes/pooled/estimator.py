@@ -21,6 +21,8 @@ from bitlogit.schemes.pooled.site_fits import site_fits
 from bitlogit.schemes.pooled.thrift import gradient_exponents, ridge_for
 from bitlogit.schemes.task import Task
 
+TOLERANCE = 0.01
+"""What the search achieves unasked, in standard errors."""
 MOST_ROUNDS = 300
 AT_REST = 1e-5
 """A penalised optimum needs no proof that it exists, and under a minute penalty rounding can prevent one."""
@@ -66,6 +68,8 @@ def _estimate(task: Task) -> Fit:
         failure = f"The fit didn't settle in {MOST_ROUNDS} rounds. Look for extreme values, or pass `l2`."
         return Fit(search.here.theta, rows, redundant=look.redundant, failure=failure)
     fit = _conclude(search, totals)
+    if (tolerance := float(task.options.parameters.get("tolerance", TOLERANCE))) < TOLERANCE:
+        fit = replace(fit, theta=search.polished(tolerance))
     if search.here.null:
         fit = with_free_columns(fit, objective, search.here)
     elif len(rows) > 1 and not is_drawn:

@@ -11,7 +11,7 @@ import math
 from dataclasses import dataclass, replace
 
 from bitlogit.arrays import Floats
-from bitlogit.glm.newton import Evaluation, Step, TrustRegion
+from bitlogit.glm.newton import Evaluation, Step, TrustRegion, minimise
 from bitlogit.schemes.hessian_code import DOUBLE_RIDGE
 from bitlogit.schemes.pooled.objective import Objective, Point
 from bitlogit.schemes.pooled.queries import Derivatives, Shift
@@ -36,6 +36,8 @@ THRIFTY_ROUNDS = 30
 LEAP = 50
 """Multiplying a logit of 2 or more by this makes its row certain."""
 STEPS_BETWEEN_LEAPS = 4
+POLISHING_STEPS = 6
+"""Each gains over two digits."""
 
 
 @dataclass(frozen=True)
@@ -83,6 +85,15 @@ class Search:
             self._try_to_finish(step)
         else:
             self._try(step, FINE if to_finish and self._may_end_next(step) else self._rough_if_slow())
+
+    def polished(self, tolerance: float) -> Floats:
+        """The optimum after exact Newton steps: to within `tolerance` standard errors, if rounding allows."""
+        assert self.optimum is not None
+
+        def evaluate(theta: Floats) -> Evaluation:
+            return self._ask(Derivatives(theta, FINE)).evaluation
+
+        return minimise(evaluate, self.optimum, tolerance, POLISHING_STEPS, self.scale.metric).theta
 
     def _try_to_finish(self, step: Step) -> None:
         limit = MOST_SHIFT * self.scale.strictness

@@ -191,6 +191,12 @@ def test_a_two_by_two_table_gives_its_log_odds_ratio_to_three_decimals(seed):
     assert entry.std_error == pytest.approx(np.sqrt(1 / 6 + 1 / (12 + seed)), abs=5e-4)
 
 
+def test_a_finer_tolerance_is_met():
+    exact = Logit(1.0 * LABELS, np.column_stack([ROW**0, NORMAL])).fit(disp=0, tol=1e-13)
+    fitted = bitlogit.fit(deal(NORMAL, LABELS), parameters={"tolerance": 1e-9}).coefficients.values()
+    assert np.abs(([entry.estimate for entry in fitted] - exact.params) / exact.bse).max() < 1e-9
+
+
 def test_even_a_minute_penalty_mends_separation():
     features, labels, _ = SEPARATED["all but ties"]
     assert bitlogit.fit([(features[:300] * 1e7, labels[:300])], l2=1e-3).converged
