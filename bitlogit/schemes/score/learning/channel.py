@@ -25,6 +25,9 @@ FIRST_ERROR = 0.6
 """The relative error of the Hessian from the first round alone. With more, a poor guess would stay."""
 LEAST_ROUND = 120
 """Rows, for each unit of a decoded score's length. With fewer, θ wanders and the Hessian can't follow it."""
+MOST_MOVE = 1.0
+"""In a typical row's logit, from round to round. Only the Hessian near θ is known, and Newton's method can
+swing ever wider if it goes further."""
 MOST_FIRST_SHARE = 0.04
 WANTED_ERROR = 0.2
 """The relative error that the Hessian should reach as soon as it can."""
@@ -48,6 +51,10 @@ class LearningChannel(Channel):
             spans = self._ask_marginals(spans)
         codes, learned, rows = self._codes, self.learned, max(sum(map(len, spans.values())), 1)
         self._asked += rows
+        if self.rounds:
+            move = theta - self.rounds[-1].theta
+            logits = math.sqrt(abs(move @ learned.matrix @ move) / learned.curvature)
+            theta = self.rounds[-1].theta + move / max(logits / MOST_MOVE, 1)
         learned.forget(theta, rows)
         for code in (every := (*codes.scores, *codes.hessian)):
             code.aim(learned.curvature, self._asked)

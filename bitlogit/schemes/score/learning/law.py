@@ -14,7 +14,7 @@ from bitlogit.schemes.score.learning.rounds import PlanRound
 from bitlogit.schemes.score.parts import FeatureLaw, Round
 from bitlogit.schemes.task import Task
 
-BENDING = 0.3
+BENDING = 0.6
 """The second-order term of a row's whitened score, over √h times the variance of the change in its logit."""
 
 

@@ -15,7 +15,8 @@ from bitlogit.schemes.score.learning.plan import Frame, Plan, Question, Subject
 from bitlogit.schemes.score.learning.response import response, staged_response
 from bitlogit.schemes.task import Task
 
-MOST_LUCK = 2.0
+MOST_LUCK = 5.0
+"""A round whose energy differs from what was foreseen by more than this factor has changed."""
 
 
 class Tally:
