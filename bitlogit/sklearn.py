@@ -1,6 +1,7 @@
 """A scikit-learn classifier. It needs the extra: pip install 'bitlogit[sklearn]'."""
 
 import warnings
+from itertools import pairwise
 from typing import Any, Self
 
 import numpy as np
@@ -19,6 +20,8 @@ from bitlogit.errors import InputError
 from bitlogit.protocol.limits import MAX_NODES, require_range
 
 LABEL, WEIGHT = "(label)", "(sample weight)"
+TOLERANCE, FEW_CELLS = 1e-9, 10_000
+"""scikit-learn's checks want a small table's fit to seven digits, which costs it only a few more rounds."""
 Selector = slice | NDArray[np.bool_]
 
 
@@ -26,7 +29,7 @@ class BitlogitClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     """Binary logistic regression, fitted from the messages that sites would send.
 
     `l2` is 1 / C, and its default is that of `LogisticRegression`. With `bits`, each row sends one message of
-    that length; without, sites send sums and the fit is exact. Rows are dealt to `n_sites` sites unless `fit`
+    that length; without, sites send sums and the fit is exact. Rows are cut into `n_sites` sites unless `fit`
     is told their own. `result_` holds the standard errors and the traffic.
     """
 
@@ -70,6 +73,9 @@ class BitlogitClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
                 l2=self.l2,
                 bits=self.bits,
                 seed=self.seed,
+                parameters={"tolerance": TOLERANCE}
+                if self.bits is None and features.size <= FEW_CELLS
+                else {},
             )
         except NotConvergedError as error:
             warnings.warn(str(error), ConvergenceWarning, stacklevel=2)
@@ -96,7 +102,8 @@ class BitlogitClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def _deal(self, rows: int, sites: ArrayLike | None) -> dict[str, Selector]:
         if sites is None:
             require_range("n_sites", self.n_sites, 1, MAX_NODES)
-            return {str(site): slice(site, None, self.n_sites) for site in range(min(self.n_sites, rows))}
+            ends = np.linspace(0, rows, min(self.n_sites, rows) + 1).astype(int).tolist()
+            return {str(site): slice(*pair) for site, pair in enumerate(pairwise(ends))}
         if (homes := np.asarray(sites)).shape != (rows,):
             raise InputError(f"sites has shape {homes.shape}, but must name one site for each row.")
         return {str(name): homes == name for name in np.unique(homes)}

@@ -26,11 +26,10 @@ THREADED_ROWS = 20_000
 class LocalTransport:
     """Sites are numbered in the order of their names, as on the network, and work side by side."""
 
-    def __init__(self, shards: Mapping[str, Shard], policy: Policy | int = LOCAL) -> None:
+    def __init__(self, shards: Mapping[str, Shard], policy: Policy = LOCAL) -> None:
         self.names = sorted(shards)
         self.ledger = Ledger()
         self.lost: set[int] = set()
-        policy = Policy(1, policy) if isinstance(policy, int) else policy
         self._responders = [Responder(shards[name], policy) for name in self.names]
         self.ended, self.sizes = False, None
         self._rounds = 0
