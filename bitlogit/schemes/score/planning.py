@@ -31,8 +31,8 @@ class Tuning:
 
     @property
     def variance(self) -> float:
-        """Of a row's decoded score, once its weight is undone."""
-        return (self.noise + self.signal) * self.weighting.magnification
+        """Of a row's decoded score, once its weight is undone, if the model is right."""
+        return (1 + self.noise / self.signal) * self.weighting.energy * self.weighting.magnification
 
 
 class Planner:

@@ -23,8 +23,7 @@ def predict(options: Options, design: Design, theta: Floats, rows: int) -> Float
     whitening = Whitening.of(hessian + 1e-9 * design.covariance, law.kept, [])
     tuning = Planner(options, design.dim, options.budget.bits).tune(law.weightings(theta, whitening, {}))
     part = quantised_part(whitening, tuning, share=1)
-    # The plan allows for labels that the model doesn't expect, but here the model is true.
-    variance = (part.noise + part.signal) * tuning.weighting.energy / tuning.weighting.law(1).energy
+    variance = tuning.variance / tuning.weighting.magnification  # which the part's shape holds
     each_row: Floats = variance * np.linalg.solve(hessian, np.linalg.solve(hessian, part.shape).T)
     signs = sign_covariance(options, design, theta)
     if signs is not None and np.vdot(signs, hessian) < tuning.variance:
