@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 from grpc import StatusCode
 
+from benchmarks import fleet_order
 from bitlogit.errors import InputError
 from bitlogit.journal.log import Damaged
 from bitlogit_coordinator.audit import audit
@@ -133,16 +134,20 @@ def test_a_crowd_is_paced_and_holds_no_thread(tmp_path):
         until(lambda: status(fetch, greeting) is StatusCode.OK, 10)  # though none of them has answered
 
 
-@pytest.mark.parametrize(
-    ("blur", "reason"), [(0, "random (time|order)"), (1, "^The messages that came early")]
-)
-def test_devices_that_come_sorted_by_label_end_with_that_reason(tmp_path, blur, reason):
-    features, labels = draw_rows(4000)
-    rows = np.argsort(labels + blur * np.random.default_rng(1).standard_normal(4000), kind="stable")
-    with Fleet(tmp_path, 4000) as fleet:
+def test_devices_that_come_sorted_by_label_end_with_that_reason(tmp_path):
+    features, labels = draw_rows(3000)
+    rows = np.argsort(labels, kind="stable")
+    with Fleet(tmp_path, 3000) as fleet:
         send_rows(tmp_path, features[rows], labels[rows])
         result = fleet.future.result(60)
-    assert not result["converged"] and re.search(reason, result["reason"])
+    assert not result["converged"] and re.search("random (time|order)", result["reason"])
+
+
+def test_a_drift_that_would_settle_on_a_wrong_answer_is_stopped():
+    assert fleet_order.run("by label plus noise of 1", seed=0)[0]["reason"].startswith(
+        "The messages that came early"
+    )
+    assert fleet_order.run("random", seed=0)[1] < 4.5
 
 
 @pytest.mark.parametrize("fault", ["twice", "bits"])
