@@ -12,6 +12,7 @@ from bitlogit.data.spec import TableSpec
 from bitlogit.data.survey import Sites, survey_sites
 from bitlogit.engine.job import Job
 from bitlogit.engine.local import LocalTransport
+from bitlogit.engine.policy import Policy
 from bitlogit.engine.run import run_job
 from bitlogit.protocol import Budget, Kind, Request
 from bitlogit.schemes.options import Options
@@ -39,7 +40,7 @@ def shard_of(site, name=""):
 
 def transport_to(sites, min_rows=10):
     named = {f"site-{letter}": site for letter, site in zip("abcdef", sites, strict=False)}
-    return LocalTransport({name: shard_of(site, name) for name, site in named.items()}, min_rows)
+    return LocalTransport({name: shard_of(site, name) for name, site in named.items()}, Policy(1, min_rows))
 
 
 def fit(*sites, scheme="pooled", l2=0.0, transport=None, label="y", **spec):

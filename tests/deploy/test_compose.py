@@ -232,3 +232,13 @@ def test_the_study_answers_one_model_after_another_and_outlives_a_kill(new_proje
     assert b"Job 2, asked by the analyst" in site.logs()
     assert json.loads(site.exec_run(["cat", "/invite/invite"]).output)["site"] == "EWR"
     assert project.coordinator.exec_run(["bitlogit", "audit", "/runs/study/jobs/0002"]).exit_code == 0
+
+
+def test_the_fleet_example_fits_from_one_message_for_each_device(new_project):
+    project = new_project("examples/fleet")
+    project.compose("up")
+    assert project.statuses() == [0, 0]
+    assert "with TLS" in project.coordinator.logs().decode()
+    (result,) = project.results().values()
+    assert result["converged"]
+    assert (result["uplink"]["message_bits"], result["uplink"]["summary_bits"]) == (8 * 12_000, 0)
