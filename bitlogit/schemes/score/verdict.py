@@ -17,8 +17,9 @@ from bitlogit.schemes.score.profile import profile
 
 MOST_LOGIT_VARIANCE = 1.3
 """Once a typical row's fitted logit is this uncertain, the Hessian at the estimate says little."""
-HOPELESS_VARIANCE = 1.0
-"""The same with every label a coin flip. Any signal, or noise in θ itself, takes it past that limit."""
+HOPELESS_VARIANCE, HOPELESS_NOISE = 1.0, 0.4
+"""The same with every label a coin flip, and quantising's part in that. Real tables end at three or more
+times this variance, and with a signal so weak that they don't, such noise would drown it."""
 MOST_GRAM = 10.0
 """Saturated rows count for a direction's variance only up to this many times those in the Hessian."""
 MOST_DOUBT = 0.3
@@ -45,11 +46,12 @@ def hopeless(objective: Objective) -> Fit | None:
     root, inverse = root_of(information), invert(root_of(information + objective.prior))
     variance = float(np.vdot(inverse, gram @ inverse))
     size = f"with {len(gram):,} coefficients"
-    if variance > HOPELESS_VARIANCE or count < objective.channel.least_rows:
+    is_uncertain = variance > HOPELESS_VARIANCE or variance * objective.noise_share > HOPELESS_NOISE
+    if is_uncertain or count < objective.channel.least_rows:
         cause = f"{size}, the messages would be too few"
-        if variance > HOPELESS_VARIANCE:
+        if is_uncertain:
             cause = f"{size}, a row's logit would be uncertain by ±{variance**0.5:.2g} at best"
-        advice = larger_budget(objective, 2 * variance)
+        advice = larger_budget(objective, 3 * variance)
     elif (spanned := np.diag(root) < LEAST_REMAINDER * column_norms(root)).any():
         cause = f"earlier columns all but determine {listed(objective, spanned)}"
         advice = "Take differences, centre powers or mend far values; or use `scheme='pooled'`, which copes."
