@@ -154,7 +154,8 @@ def _best_orders(naturals: Integers) -> Integers:
 def _buckets(naturals: Integers, orders: Integers) -> Integers:
     quotients = naturals >> orders
     if quotients.max(initial=0) < len(SMALL_BUCKETS):
-        return SMALL_BUCKETS[quotients]
+        buckets: Integers = SMALL_BUCKETS[quotients]
+        return buckets
     return np.searchsorted(BUCKET_STARTS, quotients, side="right") - 1
 
 

@@ -49,9 +49,10 @@ def test_uncertain_logits_fail_with_settings_that_settle():
     assert run(dim=20, rows=rows, bits=2)["converged"]
 
 
-def test_a_table_that_cannot_settle_says_so_before_any_row_speaks():
-    frame = table().assign(town=[f"t{number % 200}" for number in range(6000)])
-    result = fit(frame, bits=4)
+@pytest.mark.parametrize(("levels", "bits"), [(200, 4), (70, 7)], ids=["uncertain", "drowned in noise"])
+def test_a_table_that_cannot_settle_says_so_before_any_row_speaks(levels, bits):
+    frame = table().assign(town=[f"t{number % levels}" for number in range(6000)])
+    result = fit(frame, bits)
     assert "no row was asked" in result["reason"]
     assert result["uplink"]["message_bits"] == 0
     assert fit(frame, advised(result)[0])["converged"]
