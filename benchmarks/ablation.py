@@ -18,7 +18,7 @@ from pathlib import Path
 from unittest.mock import patch
 
 import numpy as np
-from hard_tables_data import draw_table
+from hard_tables_data import Table, draw_table
 from hard_tables_exact import exact_fit, is_separated
 
 from benchmarks.accuracy import Outcome, synthetic_run, table_run
@@ -52,8 +52,22 @@ def far_values(data: Path, seed: int) -> Outcome | None:
     """One of every ten hard tables from this seed's on: the first that has far values. It has no ratio."""
     tables = (draw_table(number) for number in range(10 * seed, 10 * seed + 10))
     table = next((each for each in tables if "far values" in each.hardships and not is_separated(each)), None)
-    if table is None:
-        return None
+    return table and _hard_run(table, seed)
+
+
+def one_code(data: Path, seed: int) -> Outcome:
+    """6,000 ordinary rows, of which one has 999 for a missing value, and a label that contradicts it."""
+    generator = np.random.default_rng(seed)
+    table = Table(seed, (), np.arange(6000) % 2, np.zeros(6000))
+    for values in generator.standard_normal((2, 6000)):
+        table.add(50 + 10 * values, 0.6 * values)
+    table.labels = 1 * (generator.logistic(size=6000) < table.logits)
+    table.columns["x1"][np.flatnonzero(table.labels == 0)[0]] = 999
+    table.names = list(table.model())
+    return _hard_run(table, seed)
+
+
+def _hard_run(table: Table, seed: int) -> Outcome:
     shards = {f"site-{number}": MemoryShard(site) for number, site in enumerate(table.sites())}
     job = Job(Options("score", 8), TableSpec("label", as_is=tuple(table.columns)), seed)
     truth = dict(zip(table.names, exact_fit(table).theta, strict=True))
@@ -68,6 +82,7 @@ CASES: dict[str, Case] = {
     "adult": partial(real, "adult"),
     "bank": partial(real, "bank"),
     "far values": far_values,
+    "one code": one_code,
     "small Gaussian": synthetic("gaussian", 16, 5000, 2, 2),
     "Gaussian, k=1": synthetic("gaussian", 16, 50_000, 0.5, 1),
     "Gaussian, k=4": synthetic("gaussian", 16, 50_000, 2, 4),
@@ -85,7 +100,7 @@ HEURISTICS = {  # the name in bitlogit.schemes.score, the value that takes it ou
     "no evening at a strong signal": ("known_laws.TEMPERED_SIGNAL", math.inf, "uniform, signal 20"),
     "signs": ("signs.MOST_BITS", 0, "Gaussian, k=1"),
     "profile": ("profile.SAFE_RISE", 0.0, "far values"),
-    "missed rows": ("profile.SAFE_CHANCE", 1.0, "far values"),
+    "missed rows": ("profile.SAFE_CHANCE", 1.0, "one code"),
 }
 
 
@@ -101,7 +116,8 @@ def summary(outcomes: list[Outcome]) -> str:
     settled = [outcome for outcome in outcomes if outcome.settled]
     wrong = sum(outcome.worst > 5 for outcome in settled)
     ratio = np.mean([outcome.ratio for outcome in outcomes])
-    return f"ratio {ratio:.3g}, {len(settled)} of {len(outcomes)} settle, {wrong} of them over 5 errors out"
+    counts = f"{len(settled)} of {len(outcomes)} settle, {wrong} of them over 5 errors out"
+    return counts if math.isnan(ratio) else f"ratio {ratio:.3g}, {counts}"
 
 
 def main() -> None:
