@@ -25,7 +25,7 @@ from typing import Any
 import numpy as np
 import pyarrow.csv
 
-from benchmarks.accuracy import Line, outcome, shards_of, synthetic_run
+from benchmarks.accuracy import Line, Outcome, shards_of, synthetic_run
 from benchmarks.intervals import mean, ratio
 from bitlogit.arrays import Floats
 from bitlogit.data.designs import Design
@@ -79,21 +79,21 @@ def schema_fit(table: Path, options: Options, rows: int | None, seed: int) -> Re
         return run_job(Job(options, TableSpec(schema=typed_schema(table)), seed), LocalTransport(shards))
 
 
-def table_run(table: Path, options: Options, rows: int | None, seed: int) -> list[float]:
+def table_run(table: Path, options: Options, rows: int | None, seed: int) -> Outcome:
     """For resampled rows, the table's pooled fit is the truth. Only complete rows count in the yardstick."""
     result, pooled = schema_fit(table, options, rows, seed), pooled_fit(table)
     qualities = [apply_model(result, shard).quality() for shard in shards_of(table).values()]
     losses, counts = ([quality[key] for quality in qualities] for key in ("log_loss", "labelled_rows"))
     excess = float(np.average(losses, weights=counts)) - pooled["log_loss"]
     if rows:
-        return outcome(result, excess, pooled["estimate"], "std_error")
+        return Outcome.of(result, excess, pooled["estimate"], "std_error")
     excess += len(pooled["estimate"]) / (2 * sum(counts))
-    return outcome(result | {"rows": sum(counts)}, excess, pooled["estimate"], "quantisation_error")
+    return Outcome.of(result | {"rows": sum(counts)}, excess, pooled["estimate"], "quantisation_error")
 
 
 def coverage(case: str, runs: Floats) -> Line:
     """Of the runs that settled, since the others state no intervals."""
-    return Line(f"{case}: % of intervals that cover", mean(100 * runs[runs[:, 2] == 0, 1]), COVERAGE)
+    return Line(f"{case}: % of intervals that cover", mean(100 * runs[runs[:, 2] == 1, 1]), COVERAGE)
 
 
 def synthetic_lines(pool: Executor, first: int, count: int) -> Iterator[Line]:

@@ -22,7 +22,7 @@ from functools import partial
 import numpy as np
 from scipy import optimize, stats
 
-from benchmarks.accuracy import Line, synthetic_run
+from benchmarks.accuracy import Line, Outcome, synthetic_run
 from benchmarks.intervals import mean, ratio
 from benchmarks.messages_only import coverage, report
 from bitlogit.arrays import Floats, sigmoid
@@ -132,23 +132,21 @@ class FloatChannel(Channel):
         self.rounds.append(FloatRound(theta, len(labels), back @ sent.sum(axis=0), noise, whole))
 
 
-def baseline_run(mechanism: Mechanism, epsilon: float, seed: int) -> list[float]:
-    """As `private_run` gives them."""
+def baseline_run(mechanism: Mechanism, epsilon: float, seed: int) -> Outcome:
+    """With the ratio as for `private_run`."""
     truth, generator = DESIGN.draw_theta(SIGNAL, seed), np.random.default_rng([seed, 1])
     columns, options = Columns.numbered(DESIGN.dim), Options("score", BITS)
     task = Task(options, columns, {0: ROWS}, seed, LocalTransport({}), lambda *_: None, DESIGN)
     channel = FloatChannel(task, truth, lambda vectors: mechanism(vectors, epsilon, generator))
     result = fit(task, DesignLaw(DESIGN, seed), channel)
     excess = Population(DESIGN, truth).excess_risk(result.theta)
-    return [excess * 2 * ROWS / DESIGN.dim, np.nan, bool(result.failure)]
+    return Outcome(excess * 2 * ROWS / DESIGN.dim, np.nan, not result.failure, np.nan)
 
 
-def private_run(epsilon: float, seed: int) -> list[float]:
-    """The excess risk over d/2n, the share of intervals that hold θ, and 1 if it didn't settle."""
-    over_yardstick, *rest = synthetic_run(
-        Options("score", BITS, epsilon=epsilon), Experiment(DESIGN, ROWS, SIGNAL), seed
-    )
-    return [over_yardstick / (1 - 4 ** (-BITS / DESIGN.dim)), *rest]
+def private_run(epsilon: float, seed: int) -> Outcome:
+    """Its ratio is the excess risk over d/2n."""
+    outcome = synthetic_run(Options("score", BITS, epsilon=epsilon), Experiment(DESIGN, ROWS, SIGNAL), seed)
+    return outcome._replace(ratio=outcome.ratio / (1 - 4 ** (-BITS / DESIGN.dim)))
 
 
 def lines(pool: Executor, first: int, count: int) -> Iterator[Line]:
