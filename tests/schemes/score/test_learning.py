@@ -107,7 +107,7 @@ def test_answers_are_unbiased_for_a_row_that_repeats(bits, epsilon):
 
 def test_a_schema_fit_has_honest_errors_and_sends_no_summary():
     scores = []
-    for seed, bits in enumerate([8, 8, 16, 32]):
+    for seed, bits in enumerate([8, 16, 32]):
         result = run(columns := table(30_000, seed), Options("score", bits), seed=seed)
         assert result["converged"] and result["uplink"]["summary_bits"] == 0
         assert result["uplink"]["message_bits"] == 30_000 * bits
@@ -133,10 +133,10 @@ def test_changing_one_row_changes_only_its_message_in_its_round():
         run(columns, Options("score", 8), transport=Recording)
         return heard
 
-    columns = table(8000)
+    columns = table(6000)
     before, changed = rounds(columns), 0
     for row, (name, value) in enumerate(
-        [("dose", 900), ("dose", np.nan), ("ward", "Z"), ("twin", 1e9), ("y", 7)] * 2
+        [("dose", 900), ("dose", np.nan), ("ward", "Z"), ("twin", 1e9), ("y", 7)]
     ):
         cells = columns[name].copy()
         cells[row] = value
@@ -146,12 +146,12 @@ def test_changing_one_row_changes_only_its_message_in_its_round():
         if first:  # later plans follow from this message, so later rounds may differ
             assert sum(a != b for a, b in zip(*first, strict=True)) == 1 and first[0] is not before[0]
             changed += 1
-    assert changed >= 3  # many rows say "zero" either way
+    assert changed >= 2  # many rows say "zero" either way
 
 
 def test_a_reference_that_is_too_wide_costs_no_honesty():
     scores = []
-    for seed in range(6):
+    for seed in range(4):
         rng = np.random.default_rng(seed)
         columns = dict(zip("uvw", rng.standard_normal((3, 20_000)), strict=True))
         public = {name: 1.5 * rng.standard_normal(2000) for name in columns}

@@ -29,6 +29,7 @@ MOST_MOVE = 1.0
 """In a typical row's logit, from round to round. Only the Hessian near θ is known, and Newton's method can
 swing ever wider if it goes further."""
 MOST_FIRST_SHARE = 0.04
+"""So even a small table has some 18 rounds in which to settle."""
 WANTED_ERROR = 0.2
 """The relative error that the Hessian should reach as soon as it can."""
 ERROR_COST = 1.0

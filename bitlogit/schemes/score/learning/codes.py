@@ -23,9 +23,11 @@ LEAST_BITS = 2
 LEAST_LADDER_BITS = 4
 """With fewer there is one rung, as there is under privacy, and long rows get less weight."""
 MOST_CELLS = 4096
+"""Combinations of named levels. The coordinator keeps a row of the model matrix for each."""
 NAMING_COST = 0.03
 """The share of the noise that naming a factor must save, to pay for its own questions on the Hessian."""
 MOST_SEARCHED_AXES, MOST_STAGES = 256, 32
+"""They bound the work of a device."""
 PLAIN_REACH, LADDER_REACH = 1.5, 8.0
 """The top rung over a long row's ‖u‖, with one rung and with a ladder. On real tables a plain reach of 1
 shortened enough rows to move the estimate by several standard errors."""

@@ -108,7 +108,8 @@ class Tally:
             decoded = self._products[1]
             values, vectors = np.linalg.eigh(decoded - self.outer())
             noise = (vectors * np.maximum(values, 0)) @ vectors.T  # a difference of estimates may be negative
-            return unwhitening @ np.stack([decoded - noise, decoded]) @ unwhitening.T
+            moments: Floats = unwhitening @ np.stack([decoded - noise, decoded]) @ unwhitening.T
+            return moments
         own = np.minimum(self.counts @ self._squares, self.energies)
         return np.stack([(unwhitening * cells) @ unwhitening.T for cells in (own, self.energies)])
 

@@ -31,7 +31,8 @@ class Spread:
     @property
     def errors(self) -> Floats:
         """(dim,) rising: the eigenvalues' relative error, if all were as ill known as each direction."""
-        return np.sqrt(np.linalg.eigvalsh(self._errors).clip(0, GUESS_ERROR))
+        errors: Floats = np.sqrt(np.linalg.eigvalsh(self._errors).clip(0, GUESS_ERROR))
+        return errors
 
     def forget(self, kept: float, everywhere: float, along: float, theta: Floats) -> None:
         """Keep only a share of the evidence, then add to the squared errors: all, and that along θ."""
