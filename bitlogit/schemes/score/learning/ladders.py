@@ -79,7 +79,8 @@ def best_ladder(
     law: LengthLaw, subject: Subject, dim: int, axes: int, most_axes: int, stages: int, most_rungs: int
 ) -> Ladder:
     """With `axes` to share out. Rungs are further apart as they rise, and the rare high ones get few axes."""
-    least = 1 if dim == 1 else 3 - subject.signs
+    # One answer on a high rung with too few axes would swamp the Hessian, in a direction that means little.
+    least = min(max(axes // 20, 2), 12) if subject is Subject.SQUARE and dim > 1 else 1
     typical = np.log(law.chances @ GRID**2 / (law.chances @ GRID))
     lowest = np.minimum(typical + np.arange(-2.4, 0.7, 0.2), -0.2)[:, None, None]
     best = None
