@@ -99,9 +99,10 @@ def fingerprint() -> str:
 
 
 def _mix(words: Words) -> Words:
-    words = (words ^ words >> 30) * np.uint64(0xBF58476D1CE4E5B9)
-    words = (words ^ words >> 27) * np.uint64(0x94D049BB133111EB)
-    return words ^ words >> 31
+    words = (words ^ words >> np.uint64(30)) * np.uint64(0xBF58476D1CE4E5B9)
+    words = (words ^ words >> np.uint64(27)) * np.uint64(0x94D049BB133111EB)
+    mixed: Words = words ^ words >> np.uint64(31)
+    return mixed
 
 
 def _size(shape: Shape) -> int:
