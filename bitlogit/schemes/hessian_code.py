@@ -89,12 +89,17 @@ def pool_roots(roots: Sequence[Floats], ridge: float) -> Floats:
     return root_of(sum((root.T @ root for root in roots[1:]), roots[0].T @ roots[0]))
 
 
+def least_pivot(size: int, precision: float) -> float:
+    """The code raises smaller pivots to this share of their column's length."""
+    return 2.0 ** (5 - MAX_WIDTH) / _step(size, precision)
+
+
 def encode_root(root: Floats, precision: float, stream: Stream) -> bytes:
     """`precision` is the most that the relative error of any vᵀHv should be, as a standard deviation."""
     norms, step = column_norms(root), _step(len(root), precision)
     present = norms > 0
     inner, norms = root[np.ix_(present, present)], norms[present]
-    dither, floor = _dither(stream, len(inner)), 2.0 ** (5 - MAX_WIDTH) / step
+    dither, floor = _dither(stream, len(inner)), least_pivot(len(root), precision)
     while True:  # only a singular sum needs the floor: its tiny pivots would overflow a value or a frame
         if np.any(np.diag(inner) < floor * norms):
             inner = add_roots(inner, np.diag(floor * norms))

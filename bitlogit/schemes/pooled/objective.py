@@ -9,10 +9,10 @@ import numpy as np
 
 from bitlogit.arrays import Floats
 from bitlogit.glm.newton import Evaluation
-from bitlogit.glm.roots import add_roots, invert, null_directions
+from bitlogit.glm.roots import add_roots, column_norms, invert, null_directions
 from bitlogit.protocol.query import Answer, SumQuery
 from bitlogit.schemes.first_look import rounding_floors
-from bitlogit.schemes.hessian_code import pool_roots
+from bitlogit.schemes.hessian_code import least_pivot, pool_roots
 from bitlogit.schemes.pooled.queries import LOSS_STEP, Derivatives, Sums
 from bitlogit.schemes.task import Spans, Task
 
@@ -80,7 +80,7 @@ class Objective:
                 roots.append(np.diag(np.sqrt(self.penalty)))
             root = pool_roots(roots, query.ridge)
             if is_exact and not self.penalty.any():
-                null = self._null(root)
+                null = self._null(root, query.precision or 1)
             evaluation = Evaluation(
                 loss, gradient, root, (*self.redundant, *null), 0 if is_exact else self.loss_error
             )
@@ -88,10 +88,11 @@ class Objective:
             evaluation = before.moved(0 * theta if move is None else move, loss, gradient)
         return Point(query, parts, evaluation, evaluation, null)
 
-    def _null(self, root: Floats) -> dict[int, Floats]:
+    def _null(self, root: Floats, precision: float) -> dict[int, Floats]:
         kept = root.copy()
         kept[:, self.redundant] = 0
-        found = null_directions(kept, rounding_floors(root, self.task.columns))
+        coded = 2 * least_pivot(len(root), precision) * column_norms(root)
+        found = null_directions(kept, np.maximum(rounding_floors(root, self.task.columns), coded))
         return {column: direction for column, direction in found.items() if column not in self.redundant}
 
 

@@ -131,6 +131,13 @@ def test_the_other_coefficients_keep_their_errors_beside_a_separated_level(level
     assert result.raw["log_likelihood"] == pytest.approx(exact.llf, abs=0.01)
 
 
+@pytest.mark.parametrize("robust", [False, True])
+def test_a_baseline_site_without_events_is_separation(robust):
+    sites = [{"u": NORMAL[site:900:3, 0], "y": LABELS[site:900:3] & (site > 0)} for site in range(3)]
+    with pytest.raises(bitlogit.NotConvergedError, match="separation by"):
+        bitlogit.fit(sites, formula="y ~ u + site", robust=robust)
+
+
 @pytest.mark.parametrize("far", [99_999_999, 1e12])
 def test_one_row_far_in_two_columns_makes_neither_redundant(far):
     features, agrees = NORMAL.copy(), LABELS | (ROW == 7)
