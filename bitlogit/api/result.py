@@ -14,7 +14,7 @@ from bitlogit.engine.coefficients import FIELDS, coefficients_of
 from bitlogit.engine.result import Result, read_result, result_json
 from bitlogit.errors import BitlogitError, InputError, printable
 from bitlogit.report import sections
-from bitlogit.report.fit_tables import comparison_text
+from bitlogit.report.fit_tables import comparison_parts, comparison_text
 from bitlogit.report.page import Page
 
 
@@ -187,6 +187,21 @@ class Comparison:
     def summary(self) -> str:
         return comparison_text(self.raw)
 
+    def to_frame(self) -> Any:
+        """A pandas data frame with a row for each model."""
+        import pandas as pd
+
+        return pd.DataFrame(self.raw["models"], index=pd.Index(["smaller", "larger"], name="model"))
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the test as JSON."""
+        Path(path).write_text(f"{result_json(self.raw)}\n", encoding="utf-8")
+
+    def _repr_html_(self) -> str:
+        page = Page("Comparison")
+        page.add(comparison_parts(self.raw))
+        return page.fragment()
+
     def __getitem__(self, key: str) -> Any:
         return self.raw[key]
 
@@ -233,7 +248,7 @@ def compare(first: Saved, second: Saved) -> Comparison:
 
 
 def stored(fit: Saved) -> Result:
-    return fit.raw if isinstance(fit, FitResult) else read_result(fit)
+    return fit.raw if isinstance(fit, JobResult) else read_result(fit)
 
 
 def delivered(kind: type[AnyResult], raw: Result) -> AnyResult:

@@ -102,10 +102,15 @@ def site_estimate_table(result: Result) -> Table | None:
 
 
 def comparison_text(test: Mapping[str, Any]) -> str:
+    table, verdict = comparison_parts(test)
+    return f"{as_text(table)}\n\n{verdict}"
+
+
+def comparison_parts(test: Mapping[str, Any]) -> tuple[Table, str]:
     rows = [
         [name, str(model["parameters"]), *(f"{model[key]:,.2f}" for key in ("log_likelihood", "aic", "bic"))]
         for name, model in zip(("smaller", "larger"), test["models"], strict=True)
     ]
     header = ("Model", "Coefficients", "Log-likelihood", "AIC", "BIC")
     table = Table(f"Likelihood-ratio test, on {test['rows']:,} rows", header, rows)
-    return f"{as_text(table)}\n\nχ² = {test['statistic']:.2f} on {test['df']} df, p = {test['p']:.2g}"
+    return table, f"χ² = {test['statistic']:.2f} on {test['df']} df, p = {test['p']:.2g}"

@@ -1,11 +1,11 @@
 """A run's figures: its coefficients, its error as the bits are spent, and each node's traffic."""
 
-import math
 from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.ticker import LogLocator, MaxNLocator
 
 from bitlogit.arrays import Floats
 from bitlogit.bounds.minimax import applying, lower_bounds
@@ -73,7 +73,14 @@ def _coefficients(result: Result) -> Chart:
 
 def _mark_odds_ratios(axes: Axes) -> None:
     top = axes.secondary_xaxis("top")
-    top.xaxis.set_major_formatter(lambda logit, _: f"{math.exp(min(logit, 700)):.3g}")
+    low, high = np.exp(np.clip(axes.get_xlim(), -300, 300))
+    locator = (
+        MaxNLocator(6)
+        if high < 8 * low
+        else LogLocator(subs=(1, 2, 5) if high < 1000 * low else (1,), numticks=9)
+    )
+    ratios = [ratio for ratio in locator.tick_values(low, high) if low <= ratio <= high]
+    top.set_xticks(np.log(ratios), [f"{ratio:g}" for ratio in ratios])
     top.set_xlabel("Odds ratio")
 
 

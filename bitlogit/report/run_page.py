@@ -1,6 +1,6 @@
 """The report on one run, or on a study's several."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 
 from bitlogit.engine.result import Result
 from bitlogit.report.page import Page
@@ -11,10 +11,11 @@ ORDER = ("describe", "fit", "validate")
 """As in a paper."""
 
 
-def run_page(results: Sequence[Result]) -> Page:
-    ordered = sorted(results, key=lambda result: ORDER.index(result["kind"]))
-    page = Page(title(ordered[0]) if len(ordered) == 1 else "Study report")
-    for place, result in enumerate(ordered, start=1):
+def run_page(results: Mapping[int, Result]) -> Page:
+    """Each result's number goes on its heading and its figures."""
+    ordered = sorted(results.items(), key=lambda entry: ORDER.index(entry[1]["kind"]))
+    page = Page(title(ordered[0][1]) if len(ordered) == 1 else "Study report")
+    for place, result in ordered:
         if len(ordered) > 1:
             page.heading(f"{place}. {title(result)}", level=1)
         page.paragraph(outline(result))

@@ -43,7 +43,9 @@ def write_report(
 
 def _runs_page(sources: Sequence[Path], wording: Callable[[str], str]) -> Page:
     paths = [path for source in sources for path in _runs_in(source)]
-    results = [reworded(read_result(path), wording) for path in paths]
+    jobs = {int(path.parent.name): path for path in paths if path.parent.match("jobs/[0-9][0-9][0-9][0-9]")}
+    numbered = jobs if len(jobs) == len(paths) else dict(enumerate(paths, start=1))
+    results = {number: reworded(read_result(path), wording) for number, path in numbered.items()}
     try:
         return run_page(results)
     except (ValueError, LookupError, TypeError):

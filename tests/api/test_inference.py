@@ -52,6 +52,8 @@ def test_compare_gives_the_likelihood_ratio_test_in_either_order_and_on_the_comm
     fits, tmp_path, capsys
 ):
     test = bitlogit.compare(fits[SMALL], fits[LARGE])
+    assert test.to_frame()["parameters"].diff()["larger"] == test.df
+    assert f"on {test.df} df" in test._repr_html_()
     assert (test.statistic, test.df) == (
         pytest.approx(2 * (exact(LARGE).llf - exact(SMALL).llf), abs=0.02),
         3,
