@@ -80,6 +80,16 @@ def test_the_floor_covers_the_cells_of_an_interaction():
     assert withheld(Study(frame, other).fit("y ~ ward * sex")) == [2, 0]
 
 
+@pytest.mark.parametrize("term", ["dose:sex", "dose * sex", "dose:leave"])
+@pytest.mark.parametrize(("treated", "expected"), [(1, 1), (2, 2), (3, 0)])
+def test_the_floor_covers_a_number_within_each_cell_of_its_interaction(term, treated, expected):
+    women = A.index >= 150
+    frame = A.assign(
+        sex=np.where(women, "f", "m"), dose=A.cost * (A.index < 150 + treated), leave=A.age * women
+    )
+    assert withheld(Study(frame).fit(f"y ~ age + {term}")) == [expected]
+
+
 @pytest.mark.parametrize("events", [1, 2])
 @pytest.mark.parametrize("bits", [None, 8])
 def test_a_site_with_a_small_class_refuses_until_its_owner_says(events, bits):
