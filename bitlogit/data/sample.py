@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from bitlogit.arrays import Floats
 from bitlogit.data import checks
 from bitlogit.data.formula import Expression
-from bitlogit.data.labels import distinct_values, is_positive, places_among
+from bitlogit.data.labels import distinct_values, is_positive, label_key, places_among
 from bitlogit.data.passes import (
     Cells,
     Derived,
@@ -135,6 +135,15 @@ class Sample:
         raise InputError(f"{self.table.title}: {found}. {remedy}").with_private(
             f"{self.table.place(row)}: {found} ({listed(values)}), of which the rarest is here. {remedy}"
         )
+
+    def count_label_values(self) -> list[int]:
+        """The rows that have each value. Two values may fall in one class, if neither is the positive one."""
+        if self.label is None or "trials" in self.roles:
+            return list(self.events)
+        counts = Counter[str]()
+        for text, count in zip(self.label.levels, level_counts(self.label, self.kept).tolist(), strict=True):
+            counts[label_key(text)] += count
+        return list(counts.values())
 
     def count_classes(self, kept: Mask) -> tuple[int, int]:
         """The rows that have a failure, and those that have a success."""

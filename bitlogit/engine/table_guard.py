@@ -60,7 +60,7 @@ class TableGuard:
         if not sample.rows:
             raise ProtocolError("The coordinator asked for the contents of a table that has no rows to fit.")
         sample.label_values(sample.kept)  # a label with a third value is the first thing to mend
-        self._require_classes(sample.events)
+        self._require_classes(sample.count_label_values())
         payload = query.answer(sample)
         self._rule.record(sample.kept, _columns(sample))
         return payload
@@ -148,7 +148,7 @@ class TableGuard:
         self._require_width(_Blanked(rows, np.flatnonzero(asked & ~summed), len(asked)), span, matrix)
         return summed
 
-    def _require_classes(self, classes: tuple[int, int]) -> None:
+    def _require_classes(self, classes: Iterable[int]) -> None:
         if any(0 < rows < self._floor for rows in classes):
             raise InputError(
                 f"The site has fewer than {self._floor} rows of one class, which its sums would give away. "

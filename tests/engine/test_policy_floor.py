@@ -99,6 +99,13 @@ def test_a_site_with_a_small_class_refuses_until_its_owner_says(events, bits):
     assert_pooled_fit(Study(A, few, policy=Policy(min_cell=1)).fit(), A, few)
 
 
+def test_a_label_value_that_one_row_has_stays_at_the_node():
+    study = Study(with_cell(A.assign(y="well"), 4, "y", "secret"))
+    with pytest.raises(InputError, match="fewer than 3 rows of one class"):
+        study.fit()
+    assert not any(b"secret" in zlib.decompress(frame.payload, -15) for frame in study.frames)
+
+
 def test_a_site_with_one_class_takes_part():
     assert_pooled_fit(Study(A, B.assign(y=1)).fit(), A, B.assign(y=1))
 
