@@ -61,9 +61,16 @@ def validate_job(
         "coefficients": [{"estimate": estimate} for estimate in saved.estimates.tolist()],
         "positive": result.get("positive"),
         "converged": result.get("converged", True),
+        "robust": has_sampling_weights(result),
     }
     spec = TableSpec(selection.label, selection.positive, leave_out=tuple(leave_out))
     return Job(Options("pooled"), spec, seed, "validate", model)
+
+
+def has_sampling_weights(result: Mapping[str, Any]) -> bool:
+    """Then the weights count no rows, and errors that take them for counts are far out."""
+    options, data = (result.get("job", {}).get(part, {}) for part in ("options", "data"))
+    return bool(data.get("weights") and (options.get("robust") or data.get("cluster")))
 
 
 def validate(job: Job, transport: Transport) -> Result:
@@ -80,7 +87,7 @@ def validate(job: Job, transport: Transport) -> Result:
     theta[: saved.model.intercept] += saved.estimates @ saved.model.centres
     while True:  # each pass has fewer sites than the last
         with contextlib.suppress(_SiteLostError):
-            overall, by_site = _score(task, theta)
+            overall, by_site = _score(task, theta, job.model.get("robust", False))
             break
     warnings = [
         text for site, own in survey.counts.items() for text in losses(names[site], own, saved.selection)
@@ -93,11 +100,12 @@ def validate(job: Job, transport: Transport) -> Result:
         for site in range(len(names))
     }
     heading = {"label": saved.selection.label, "positive": job.model.get("positive")}
+    heading["weights"] = saved.selection.weights
     return site_result(job, transport, heading | overall, per_site, warnings)
 
 
-def _score(task: Task, theta: Floats) -> tuple[dict[str, Any], dict[int, dict[str, Any]]]:
-    found = dict(task.ask(PerformanceQuery(theta)))
+def _score(task: Task, theta: Floats, robust: bool) -> tuple[dict[str, Any], dict[int, dict[str, Any]]]:
+    found = dict(task.ask(PerformanceQuery(theta, robust=robust)))
 
     def ask(query: ValidationQuery[Answer]) -> list[Answer]:
         answers = dict(task.ask(query))
@@ -114,7 +122,9 @@ def _score(task: Task, theta: Floats) -> tuple[dict[str, Any], dict[int, dict[st
         quantiles = np.stack([negative.quantiles(), positive.quantiles()])
         query = PairsQuery(theta, quantiles=quantiles, totals=np.array([negative.total, positive.total]))
         pairs = sum(ask(query)) - ordered_pairs(*query.pooled())
-    calibration = calibrate(lambda line: np.sum(ask(LineQuery(theta, line=line)), axis=0))
+    calibration = calibrate(
+        lambda line: np.sum(ask(LineQuery(theta, robust=robust, line=line)), axis=0), robust
+    )
     return _figures(list(found.values()), pairs, calibration), by_site
 
 

@@ -52,8 +52,8 @@ class Performance(Struct, array_like=True):
     calibration: Calibration
 
 
-LineSums = tuple[Finite, Finite, Finite, Total, Finite, Total]
-"""The loss at a line, its gradient, and the upper triangle of its Hessian."""
+LineSums = tuple[Finite, Finite, Finite, Total, Finite, Total, Total, Finite, Total]
+"""The loss at a line, its gradient, and the upper triangles of its Hessian and of the sandwich's meat."""
 
 
 @dataclass(frozen=True)
@@ -81,25 +81,37 @@ class Scored:
         negative, positive = (Logits.of(self.logits[share > 0], share[share > 0]) for share in shares)
         return negative, positive
 
-    def line_sums(self, line: Floats) -> Floats:
+    def line_sums(self, line: Floats, robust: bool) -> Floats:
+        """The meat is 0 unless `robust`."""
         terms = Terms(line[0] + line[1] * self.logits, self.labels, self.weights)
         residuals, variances, logits = terms.residuals, terms.variances, self.logits
-        curvature = (variances.sum(), variances @ logits, variances @ logits**2)
-        return np.array([terms.loss, residuals.sum(), residuals @ logits, *curvature])
+        moments = [
+            total
+            for part in (variances, robust * residuals**2)
+            for total in (part.sum(), part @ logits, part @ logits**2)
+        ]
+        return np.array([terms.loss, residuals.sum(), residuals @ logits, *moments])
 
 
-def calibrate(line_sums: Callable[[Floats], Floats]) -> Calibration:
+def calibrate(line_sums: Callable[[Floats], Floats], robust: bool) -> Calibration:
     """`line_sums` gives the `LineSums` at an intercept and a slope."""
 
     def solve(free: int) -> list[float | None]:
+        def sums_at(start: Floats) -> tuple[float, Floats, Floats, Floats]:
+            sums = line_sums(np.append(start, 1.0)[:2])
+            hessian, meat = sums[3:].reshape(2, 3)[:, np.add.outer(range(free), range(free))]
+            return sums[0], sums[1 : 1 + free], hessian, meat
+
         def evaluate(start: Floats) -> Evaluation:
-            loss, *gradient, a, b, c = line_sums(np.append(start, 1.0)[:2])
-            return Evaluation.of(loss, np.array(gradient[:free]), np.array([[a, b], [b, c]])[:free, :free])
+            return Evaluation.of(*sums_at(start)[:3])
 
         solution = minimise(evaluate, np.array([0.0, 1.0])[:free], tolerance=1e-4, most_steps=50)
         inverse = solution.evaluation.inverse if solution.converged else None
         if inverse is None or not (errors := np.linalg.norm(inverse, axis=1)).max() < LARGEST_ERROR:
             return [None, None] * free
+        if robust:
+            bread = inverse @ inverse.T
+            errors = np.sqrt(np.diag(bread @ sums_at(solution.theta)[3] @ bread).clip(0))
         return [float(value) for pair in zip(solution.theta, errors, strict=True) for value in pair]
 
     return Calibration(*solve(2), *solve(1))
@@ -113,6 +125,7 @@ class ValidationQuery(SumQuery[Answer]):
 
     theta: Floats  # (dim,) on the scale of the model matrix
     min_cell: int = 1  # the node puts its own here
+    robust: bool = False  # whether the weights are sampling weights
 
     @abstractmethod
     def sums(self, rows: Scored) -> Answer: ...
@@ -145,7 +158,7 @@ class PerformanceQuery(ValidationQuery[Performance]):
             ordered_pairs(negative, positive),
             negative.groups(self.min_cell),
             positive.groups(self.min_cell),
-            calibrate(rows.line_sums),
+            calibrate(lambda line: rows.line_sums(line, self.robust), self.robust),
         )
 
 
@@ -178,13 +191,16 @@ class PairsQuery(ValidationQuery[float]):
 
 @dataclass(frozen=True, kw_only=True)
 class LineQuery(ValidationQuery[LineSums]):
-    discloses: ClassVar[str] = "the loss of one calibration line, with its gradient and Hessian"
+    discloses: ClassVar[str] = (
+        "the loss of one calibration line, with its gradient and Hessian, and under sampling weights the "
+        "summed products of each row's gradient with itself"
+    )
     answer_type: ClassVar[object] = LineSums
 
     line: Floats  # (2,): an intercept and a slope
 
     def sums(self, rows: Scored) -> LineSums:
-        return tuple(rows.line_sums(self.line).tolist())
+        return tuple(rows.line_sums(self.line, self.robust).tolist())
 
 
 VALIDATION_QUERIES = (PerformanceQuery, PairsQuery, LineQuery)

@@ -89,16 +89,24 @@ def site_estimate_table(result: Result) -> Table | None:
             f"{rounded(estimate, RESOLUTION * error)} ({rounded(error, RESOLUTION * error)})" if error else ""
         )
 
+    def own(site: Mapping[str, Any], column: int, pooled_error: float | None) -> str:
+        estimate, error = site["estimates"][column], site["std_errors"][column]
+        return cell(estimate, error) or rounded(estimate, pooled_error and RESOLUTION * pooled_error)
+
     rows = [
         [
             entry["name"],
             cell(entry["estimate"], entry["std_error"]),
-            *(cell(site["estimates"][column], site["std_errors"][column]) for site in sites),
+            *(own(site, column, entry["std_error"]) for site in sites),
         ]
         for column, entry in enumerate(result["coefficients"])
     ]
     header = ["Coefficient", "Pooled", *(site["name"] for site in sites)]
-    return Table("Each site's own estimates, with standard errors", header, rows)
+    job, errors = result["job"], "with standard errors"
+    if job["options"].get("robust") or job["data"].get("cluster"):
+        sampled = job["data"].get("weights")
+        errors = "which have no errors under sampling weights" if sampled else "with model-based errors"
+    return Table(f"Each site's own estimates, {errors}", header, rows)
 
 
 def comparison_text(test: Mapping[str, Any]) -> str:

@@ -15,27 +15,28 @@ NOTE = (
 
 def tables(result: Result) -> list[Table | str]:
     parts = [*(site for site in result["sites"] if site["rows"]), result | {"name": "Overall"}]
+    weighted = bool(result.get("weights"))
     bins = [
         [f"{part['rows']:,.0f}", number(part["predicted"], "#.3g"), number(part["observed"], "#.3g")]
         for part in result["calibration"]["bins"]
     ]
     return [
-        Table.of("Performance", list(map(_row, parts))),
+        Table.of("Performance", [_row(part, weighted) for part in parts]),
         NOTE,
         Table(
             "Calibration, from the lowest predicted risk to the highest",
-            ["Group", "Rows", "Predicted", "Observed"],
+            ["Group", "Weighted rows" if weighted else "Rows", "Predicted", "Observed"],
             [[str(place), *row] for place, row in enumerate(bins, 1)],
         ),
     ]
 
 
-def _row(part: Mapping[str, Any]) -> dict[str, str]:
+def _row(part: Mapping[str, Any], weighted: bool) -> dict[str, str]:
     line = part["calibration"]
     return {
         "Site": part["name"],
         "Rows": number(part["rows"], ","),
-        "Events": number(part["events"], ","),
+        "Weighted events" if weighted else "Events": number(part["events"], ","),
         "Log-loss": number(part["log_loss"], "#.4g"),
         "Brier": number(part["brier"], "#.4g"),
         "AUC": number(part["auc"], ".3f"),

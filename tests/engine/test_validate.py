@@ -9,12 +9,15 @@ import statsmodels.api as sm
 from sklearn import metrics
 
 from bitlogit.arrays import sigmoid
+from bitlogit.data.spec import TableSpec
+from bitlogit.engine.job import Job
 from bitlogit.engine.policy import LOCAL, Policy
 from bitlogit.engine.validate import validate_job
 from bitlogit.engine.validate_sums import PerformanceQuery
 from bitlogit.errors import InputError
 from bitlogit.protocol import Kind
 from bitlogit.report.sections import text_of
+from bitlogit.schemes.options import Options
 from data.support import by_name, dummies, patients, with_cell
 from engine.guarded import Study
 
@@ -78,6 +81,19 @@ def test_weights_count_as_rows():
     model = Study(*frames).fit("y ~ age + ward", weights="w")
     pooled = pd.concat(frames)
     assert_scores(validate(Study(*frames), model), model, pooled, pooled.w.to_numpy())
+
+
+def test_sampling_weights_give_sandwich_errors():
+    frames = [frame.assign(w=10.0 + 20 * (frame.index % 3)) for frame in SITES[:2]]
+    spec = TableSpec(formula="y ~ age", weights="w")
+    model = Study(*frames).run(Job(Options("pooled", robust=True), spec, 0))
+    result = validate(Study(*frames), model)
+    for part, frame in zip([result, *result["sites"]], [pd.concat(frames), *frames], strict=True):
+        logits = sm.add_constant(by_name(model)["intercept"] + by_name(model)["age"] * frame.age.to_numpy())
+        line = sm.GLM(frame.y.to_numpy(), logits, sm.families.Binomial(), var_weights=frame.w.to_numpy())
+        errors = [part["calibration"][f"{name}_std_error"] for name in ("intercept", "slope")]
+        assert errors == pytest.approx(line.fit(cov_type="HC0").bse, rel=0.01)
+    assert "Weighted events" in text_of(result)
 
 
 def test_no_group_is_under_the_node_s_floor_whatever_is_asked():
