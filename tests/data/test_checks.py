@@ -94,6 +94,7 @@ COUNTED = {
     "any name": ("people", cross_table("people", 3, 2)),
     "empty cells left out": ("k", cross_table("k", 8, 5, 4).sample(frac=0.6, random_state=0)),
     "with shares": ("n", cross_table("n", 3, 2).assign(share=lambda cells: cells.n / cells.n.sum())),
+    "fractions": ("Freq", cross_table("Freq", 3, 2).assign(Freq=lambda cells: cells.Freq / 7)),
     "sorted by label": ("m", cross_table("m", 20, 20, 10).sort_values("y")),
 }
 
@@ -113,6 +114,29 @@ def test_frequencies_that_a_formula_leaves_out_are_refused():
     assert (
         survey(site, formula="y ~ a", as_is=("Freq",)).counts and survey(A.assign(n=1), ignore=("n",)).counts
     )
+
+
+@pytest.mark.parametrize("name", ["Freq", "n_patients", "PatientCount"])
+@pytest.mark.parametrize("model", [{"ignore": ("b",)}, {"formula": "y ~ a + b + c"}, {"formula": "y ~ c"}])
+def test_frequencies_are_refused_under_any_model_and_with_a_cell_missing(name, model):
+    with pytest.raises(InputError, match=f'"{name}" looks like a count'):
+        survey(cross_table(name, 3, 2, 2).drop(index=1), **model)
+
+
+def test_frequencies_are_refused_where_each_site_has_one_label():
+    cells = cross_table("Freq", 3, 2, 2)
+    with pytest.raises(InputError, match='"Freq" looks like a count'):
+        survey(cells[cells.y == 0], cells[cells.y == 1])
+
+
+@pytest.mark.parametrize("name", ["chol", "weight", "platelet_count"])
+def test_matched_pairs_are_no_frequencies(name):
+    random = np.random.default_rng(7)
+    pairs = pd.DataFrame({"age": np.repeat(20 + random.permutation(60), 2), "y": [0, 1] * 60})
+    assert survey(pairs.assign(**{name: random.integers(150, 300, 120)})).counts
+    assert survey(
+        pairs.assign(smokes=random.integers(2, size=120), packs=random.integers(40, size=120))
+    ).counts
 
 
 def test_tables_of_counts_are_copies_only_if_their_counts_are_the_same():

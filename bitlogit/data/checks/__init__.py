@@ -39,7 +39,7 @@ def refuse_ids_and_counts(
         return
     whole = rows.whole_numbers(doubted)
     if label and label.is_text and not weighted:
-        found = frequencies.find(rows, features, label, whole) or frequencies.find_unused(
+        found = frequencies.find(rows, features, label, whole) or frequencies.find_by_name(
             rows, features, label
         )
         if found and _is_checked(found, as_is):

@@ -1,14 +1,17 @@
 """A table of counts, in which each row stands for many. Fitted as it is, every coefficient comes out near 0.
 
 Its mark is that a combination of the other columns occurs once with each label, and never twice with one.
+If the model leaves some of those columns out, each combination of the rest still has both labels as often.
 """
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from bitlogit.data.checks.names import suggests_count
+from bitlogit.data.checks.names import states_count, suggests_count
 from bitlogit.data.checks.rows import GLANCE, Hashes, Rows, hash_values, unique
 from bitlogit.data.readers.columns import Column
 from bitlogit.data.readers.spelling import key, tidy
@@ -20,6 +23,10 @@ NARROW = 12
 """A cross-table has few columns. In a wider table, only a column with the name of a count is suspected."""
 TELLING_PAIRS = 20
 """Among rows of single cases, each pair would differ in label with a chance of at most a half."""
+MOST = 0.8
+"""The share of a cross-table's rows that remains when its empty cells are left out."""
+MATCHED_VALUES = 10
+"""Cases are matched to controls on a column with at least this many values, such as an age."""
 
 
 def find(rows: Rows, features: Sequence[Column], label: Column, whole: Sequence[Column]) -> str:
@@ -35,26 +42,41 @@ def find(rows: Rows, features: Sequence[Column], label: Column, whole: Sequence[
             if not left:
                 break
             span = rows.first(count)
-            every = sum(hash_values(column, rows.read(column, span)) for column in others)
+            every = _patterns(rows, others, span)
             labels = hash_values(label, rows.read(label, span))
             patterns = {column: every - hash_values(column, rows.read(column, span)) for column in left}
             left = [column for column in left if len(unique(patterns[column] + labels)) == len(labels)]
         for column in left:
             counts = rows.read(column, span)
-            if 0 <= counts.min() < counts.max() and _is_crossed(column, patterns[column], counts.max()):
+            sizes = [len(unique(rows.read(other, span))) for other in others if other is not column]
+            if 0 <= counts.min() < counts.max() and (
+                _is_crossed(column.name, counts, patterns[column], sizes)
+                or (len(unique(labels)) == 1 and _has_every_combination(column.name, len(counts), sizes))
+            ):
                 return column.name
     return ""
 
 
-def find_unused(rows: Rows, features: Sequence[Column], label: Column) -> str:
-    """A column of counts that the model leaves out, so that each combination has both labels as often."""
-    unused = (tidy(name) for name in rows.table.names if key(name) not in rows.table.columns)
-    if not (name := next(filter(suggests_count, unused), "")) or rows.count > LOOKED_AT:
+def find_by_name(rows: Rows, features: Sequence[Column], label: Column) -> str:
+    """A column with a count's name, fitted or not, beside which each combination has both labels as often."""
+    if len(rows.table.names) > NARROW or rows.count > LOOKED_AT:
         return ""
     span = range(rows.table.rows)
-    patterns = np.sum([hash_values(column, rows.read(column, span)) for column in features], axis=0)
-    positive = rows.classes(label, span)
-    return name if np.array_equal(np.sort(patterns[positive]), np.sort(patterns[~positive])) else ""
+    for name in filter(suggests_count, map(tidy, rows.table.names)):
+        if column := rows.table.columns.get(key(name)):
+            counts = rows.read(column, span)
+            if column.is_text or not 0 <= counts.min() < counts.max() or _is_measured(name, counts):
+                continue
+        others = [other for other in features if other is not column]
+        if others and _is_balanced(_patterns(rows, others, span), rows.classes(label, span)):
+            return name
+    return ""
+
+
+def _patterns(rows: Rows, columns: Sequence[Column], span: range) -> Hashes:
+    first, *others = columns
+    hashes = (hash_values(column, rows.read(column, span)) for column in others)
+    return sum(hashes, hash_values(first, rows.read(first, span)))
 
 
 def _of_dense_tables(rows: Rows, others: Sequence[Column], suspects: list[Column]) -> list[Column]:
@@ -64,9 +86,34 @@ def _of_dense_tables(rows: Rows, others: Sequence[Column], suspects: list[Column
     ]
 
 
-def _is_crossed(column: Column, patterns: Hashes, largest: float) -> bool:
+def _is_crossed(name: str, counts: NDArray[Any], patterns: Hashes, sizes: list[int]) -> bool:
+    """`sizes` has the number of values of each other column."""
     pairs = len(patterns) - len(unique(patterns))
     share = 2 * pairs / len(patterns)
-    if suggests_count(column.name) and pairs >= 2 and share >= 0.2:
+    if (most := max(sizes, default=0)) >= MATCHED_VALUES and not states_count(name):
+        pairs_differ = (
+            2 * most == len(patterns) and share < 1
+        )  # one column pairs the rows, but the rest don't
+        if pairs_differ or _is_measured(name, counts):
+            return False
+    if suggests_count(name) and pairs >= 2 and share >= 1 - MOST:
         return True
-    return largest > 1 and (pairs >= TELLING_PAIRS or (pairs >= 4 and share >= 0.8))
+    return counts.max() > 1 and (pairs >= TELLING_PAIRS or (pairs >= 4 and share >= MOST))
+
+
+def _has_every_combination(name: str, rows: int, sizes: list[int]) -> bool:
+    """This is all that a site with one label shows of a cross-table."""
+    telling = suggests_count(name) or rows >= TELLING_PAIRS
+    return telling and max(sizes, default=rows) < rows >= MOST * math.prod(sizes)
+
+
+def _is_balanced(patterns: Hashes, positive: NDArray[np.bool_]) -> bool:
+    """Single cases leave about √n of a combination's n rows unpaired, and a cross-table next to none."""
+    distinct = unique(patterns)
+    unpaired = np.abs(np.bincount(np.searchsorted(distinct, patterns), np.where(positive, 1, -1))).sum()
+    return len(distinct) > 1 and bool(unpaired <= min(len(distinct) / 2, (1 - MOST) * len(patterns)))
+
+
+def _is_measured(name: str, values: NDArray[Any]) -> bool:
+    """A body weight or a platelet count keeps within a few times its least value, as counts seldom do."""
+    return not states_count(name) and bool(values.max() < 4 * values.min())

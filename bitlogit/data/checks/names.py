@@ -19,9 +19,8 @@ TIMES = frozenset(
         for plural in ("", "s")
     }
 )
-COUNTS = frozenset(
-    {"freq", "frequency", "count", "counts", "n", "weight", "weights", "wt", "fweight", "total"}
-)
+COUNTS = frozenset({"freq", "frequency", "count", "counts", "n", "num", "number", "fweight"})
+WEIGHTS = frozenset({"weight", "weights", "wt", "total"})
 
 
 def words(name: str) -> list[str]:
@@ -41,4 +40,9 @@ def suggests_time(name: str) -> bool:
 
 
 def suggests_count(name: str) -> bool:
-    return "".join(words(name)) in COUNTS
+    return not (COUNTS | WEIGHTS).isdisjoint(words(name))
+
+
+def states_count(name: str) -> bool:
+    """As Freq and n_patients do, where weight and platelet_count may be measurements."""
+    return words(name)[0] in COUNTS
