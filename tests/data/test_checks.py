@@ -37,6 +37,8 @@ IDS = {
     "repeated": ("subject_no", lambda random: 7 * random.integers(100, size=ROWS)),
     "names": ("who", lambda random: [f"person-{row % 240}" for row in range(ROWS)]),
     "repeated names": ("patient", lambda random: [f"P{row // 8}" for row in range(ROWS)]),
+    "four rows a name": ("who", lambda random: [f"person-{row // 4}" for row in range(ROWS)]),
+    "ten rows a name": ("Patient Full Name", lambda random: [f"P{row // 10}" for row in range(ROWS)]),
     "declared names": ("who", lambda random: pd.Categorical([f"P{row // 2}" for row in range(ROWS)])),
 }
 
@@ -149,6 +151,10 @@ def test_tables_of_counts_are_copies_only_if_their_counts_are_the_same():
 def test_ids_are_refused_at_a_site_of_few_rows():
     with pytest.raises(InputError, match='"who" has another value'):
         survey(A[:12].assign(who=list("abcdefghijkl")))
+
+
+def test_a_small_site_may_have_few_rows_of_each_county():
+    assert survey(A[:60].assign(county=[f"c{row // 2}" for row in range(60)])).counts
 
 
 def test_a_file_that_pools_the_others_is_refused():

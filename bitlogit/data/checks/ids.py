@@ -12,8 +12,10 @@ from bitlogit.data.readers.columns import Column
 
 FEW_VALUES = 20
 """With no more values than this, a column is an id only if nearly every row has its own."""
-ROWS_A_LEVEL, ROWS_A_NAMED_ID = 3, 20
-"""Text is an id if its levels have fewer rows than this on average, or than that if its name says so too."""
+MANY_LEVELS, ROWS_A_LEVEL = 50, 10
+"""Text is an id if it has more levels than this, with fewer rows than that on average."""
+ROWS_A_NAMED_ID = 20
+"""With an id's name, it is one if it has more than a few levels, with fewer rows than this."""
 FEWEST_ROWS = 10
 CHANCE, CHANCE_IF_SORTED = 1e-6, 0.01
 """How unlikely it must be that measurements have no tie. A file is seldom sorted by a measurement."""
@@ -28,17 +30,17 @@ def reason(rows: Rows, column: Column) -> str:
 
 
 def _of_text(rows: Rows, column: Column) -> str:
-    least = ROWS_A_NAMED_ID if suggests_id(column.name) else ROWS_A_LEVEL
     chosen = column.as_written and not column.declared  # the user has said that these are levels
-    if chosen or not _are_too_many(len(column.levels), rows.count, least):
+    if chosen or not _are_too_many(column.name, len(column.levels), rows.count):
         return ""
-    if not _are_too_many(len(unique(rows.read(column, range(rows.table.rows)))), rows.count, least):
+    if not _are_too_many(column.name, len(unique(rows.read(column, range(rows.table.rows)))), rows.count):
         return ""
     return "has another value in every few rows, as an id, a name or free text would"
 
 
-def _are_too_many(levels: int, rows: int, least: int) -> bool:
-    return rows < least * levels if levels > FEW_VALUES else levels >= max(FEWEST_ROWS, 0.9 * rows)
+def _are_too_many(name: str, levels: int, rows: int) -> bool:
+    many, least = (FEW_VALUES, ROWS_A_NAMED_ID) if suggests_id(name) else (MANY_LEVELS, ROWS_A_LEVEL)
+    return rows < least * levels if levels > many else levels >= max(FEWEST_ROWS, 0.9 * rows)
 
 
 def _of_numbers(rows: Rows, column: Column) -> str:

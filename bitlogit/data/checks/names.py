@@ -10,7 +10,7 @@ UNITS_OF_STUDY = frozenset(
     | {"account", "record", "case", "row", "obs", "serial", "encounter", "passenger", "student", "employee"}
 )
 NUMBERINGS = frozenset({"", "no", "nr", "nbr", "num", "number", "code", "name", "names", "id"})
-PERSONAL = frozenset({"name", "fullname", "firstname", "lastname", "surname", "email", "phone"})
+PERSONAL = frozenset({"name", "names", "fullname", "firstname", "lastname", "surname", "email", "phone"})
 TIMES = frozenset(
     {"time", "timestamp", "ts", "t", "date", "datetime", "epoch", "period", "quarter"}
     | {
@@ -32,7 +32,8 @@ def suggests_id(name: str) -> bool:
     parts = words(name)
     joined = "".join(parts)
     numbered = any(joined.startswith(unit) and joined[len(unit) :] in NUMBERINGS for unit in UNITS_OF_STUDY)
-    return parts[-1] in IDS - {"index", "key"} or parts[0] == "id" or joined in IDS | PERSONAL or numbered
+    ends_so = parts[-1] in (IDS - {"index", "key"}) | PERSONAL
+    return ends_so or parts[0] == "id" or joined in IDS | PERSONAL or numbered
 
 
 def suggests_time(name: str) -> bool:
