@@ -65,9 +65,21 @@ def _name(sites: Sequence[Site] | Mapping[str, Site]) -> Mapping[str, Site]:
 def _open_site(name: str, site: Site, label: str) -> TableShard:
     try:
         if isinstance(site, tuple) and len(site) == 2:
+            _refuse_other_order(*site)
             return TableShard(TableInMemory(site[0], {label: site[1]}), name)
         if not isinstance(site, str | os.PathLike) and not is_frame(site):
             raise InputError("A site must be a path, a data frame, a dict of columns or (features, labels).")
         return open_table(site, name)
     except InputError as error:
         raise error.at(name) from None
+
+
+def _refuse_other_order(features: Any, labels: Any) -> None:
+    """Rows are joined by position, where a user of pandas may expect them to be joined by index."""
+    if hasattr(features, "iloc") and hasattr(labels, "iloc") and len(features) == len(labels):
+        own, theirs = features.index, labels.index
+        if not own.equals(theirs) and set(own) == set(theirs):
+            raise InputError(
+                "The features and the labels have the same index in different orders. Pass "
+                "labels.loc[features.index] to join them by index, or labels.to_numpy() to join by position."
+            )

@@ -8,6 +8,7 @@ import polars as pl
 import pyarrow as pa
 import pytest
 
+import bitlogit
 from bitlogit.errors import InputError
 from data.support import assert_pooled_fit, by_name, fit, model_matrix, patients, save, with_cell
 
@@ -109,3 +110,11 @@ def test_any_two_values_make_a_label_with_positive(values):
 def test_levels_that_are_numbers_sort_by_value(tmp_path):
     path = save(tmp_path, FRAME.assign(ward=FRAME.ward.map({"east": "10", "north": "02", "west": "3.0"})))
     assert model_matrix(path, categorical=("ward",))[0].model.variables[1].levels == ("02", "3", "10")
+
+
+def test_features_and_labels_whose_indexes_are_in_different_orders_are_refused():
+    features = FRAME[["age"]].sort_values("age")
+    with pytest.raises(InputError, match=r"site-1: .*same index in different orders"):
+        bitlogit.fit([(features, FRAME.y)])
+    joined = bitlogit.fit([(features, FRAME.y.loc[features.index])])
+    assert joined.log_likelihood == pytest.approx(bitlogit.fit([FRAME[["age", "y"]]], "y").log_likelihood)
