@@ -161,8 +161,10 @@ def _choose(source: Source, reading: Reading) -> tuple[dict[str, Wanted], dict[s
         if own and wanted and positions.setdefault(own, position) != position:
             raise InputError(
                 f"{source.title}: columns {positions[own] + 1} and {position + 1} are both named "
-                f"{quoted(tidy(name))}, case aside. Rename one, or pass `ignore`."
+                f"{quoted(tidy(name))}, case aside. Rename one, or pass `ignore` with both."
             )
+    if reading.columns is None:
+        _refuse_ignored_twins(source, reading.ignore)
     if not 0 < len(positions) <= MAX_DIM:
         raise InputError(
             f"{source.title} has {len(positions):,} columns to read, but a model takes 1 to {MAX_DIM:,}. "
@@ -173,6 +175,17 @@ def _choose(source: Source, reading: Reading) -> tuple[dict[str, Wanted], dict[s
         for own, at in positions.items()
     }
     return chosen, {own: (positions[own], ID) for own in ids}
+
+
+def _refuse_ignored_twins(source: Source, ignore: Sequence[str]) -> None:
+    """Names are matched whatever their case, so to ignore X would also drop x."""
+    names = {tidy(name) for at, name in enumerate(source.names) if at not in source.index}
+    for name in sorted(names.intersection(spelt := set(map(tidy, ignore)))):
+        for twin in sorted(other for other in names - spelt if key(other) == key(name)):
+            raise InputError(
+                f"{source.title}: {quoted(name)} and {quoted(twin)} are one name, case aside, so "
+                f"`ignore={quoted(name)}` would drop both. Rename one, or pass `ignore` with both."
+            )
 
 
 def _owner(array: object) -> object:

@@ -118,3 +118,10 @@ def test_features_and_labels_whose_indexes_are_in_different_orders_are_refused()
         bitlogit.fit([(features, FRAME.y)])
     joined = bitlogit.fit([(features, FRAME.y.loc[features.index])])
     assert joined.log_likelihood == pytest.approx(bitlogit.fit([FRAME[["age", "y"]]], "y").log_likelihood)
+
+
+def test_to_ignore_a_column_drops_no_other_that_differs_in_case():
+    frame = FRAME.assign(AGE=range(len(FRAME)))
+    with pytest.raises(InputError, match='"AGE" and "age" are one name'):
+        fit(frame, ignore=("AGE",))
+    assert by_name(fit(frame, ignore=("AGE", "age"))).keys() == by_name(fit(FRAME)).keys() - {"age"}
