@@ -21,7 +21,7 @@ from bitlogit.data.passes import Derived, at, values_at
 from bitlogit.data.readers.columns import MAX_LEVELS
 from bitlogit.data.readers.numerals import LARGEST
 from bitlogit.data.readers.spelling import key, quoted
-from bitlogit.data.sample import DIGEST_BYTES, Sample
+from bitlogit.data.sample import COLUMN_DIGEST_BYTES, DIGEST_BYTES, Sample
 from bitlogit.data.transforms import transform
 from bitlogit.data.wire import decode, encode, from_peer
 from bitlogit.errors import InputError, ProtocolError
@@ -33,7 +33,7 @@ LONGEST_LEVEL = 500
 Answer = TypeVar("Answer")
 Count = Annotated[int, Meta(ge=0, le=MAX_ROWS)]
 Text = Annotated[str, Meta(max_length=4 * LONGEST_LEVEL)]
-Digest = Annotated[bytes, Meta(max_length=DIGEST_BYTES)]
+Digest = Annotated[bytes, Meta(max_length=DIGEST_BYTES + COLUMN_DIGEST_BYTES * MAX_DIM)]
 
 
 class Outline(Struct, array_like=True):
@@ -149,7 +149,8 @@ class OutlineQuery(TableQuery[Outline]):
 class ContentsQuery(TableQuery[Contents]):
     discloses: ClassVar[str] = (
         "the label's two values, the names of the columns and their levels, a rough median and spread of "
-        "each number, rough quantiles for each spline, and short digests of the rows as a whole"
+        "each number, rough quantiles for each spline, and short digests of the rows as a whole and, "
+        "where the floor is off, of each column's sum"
     )
     known: Integers | None = None  # checksums of the levels that the first site gave; None for that site
 

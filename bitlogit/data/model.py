@@ -9,6 +9,7 @@ from bitlogit.data.answers import Counts
 from bitlogit.data.model_spec import ModelSpec
 from bitlogit.data.origins import move_origins
 from bitlogit.data.reference import dense_rows, read_reference
+from bitlogit.data.sample import DIGEST_BYTES
 from bitlogit.data.saved import model_json
 from bitlogit.data.selection import select
 from bitlogit.data.source import Columns, Model
@@ -65,7 +66,8 @@ def site_keys(survey: Survey, site: int) -> dict[str, Any]:
         "dropped": counts.dropped,
         "dropped_by_column": counts.dropped_by_column,
         "withheld": counts.withheld,
-        "rows_digest": counts.digest.hex() or None,
+        "rows_digest": counts.digest[:DIGEST_BYTES].hex() or None,
+        "columns_digest": counts.digest[DIGEST_BYTES:].hex() or None,
     }
     return keys if site in survey.counts and not survey.selection.every_row else dict.fromkeys(keys)
 

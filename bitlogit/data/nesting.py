@@ -10,6 +10,7 @@ from bitlogit.arrays import Floats
 from bitlogit.data.model_spec import ModelSpec, Variable
 from bitlogit.data.readers.numerals import parse_number
 from bitlogit.data.readers.spelling import key
+from bitlogit.data.sample import COLUMN_DIGEST_BYTES
 from bitlogit.data.saved import saved_model
 from bitlogit.randomness import Stream
 
@@ -26,6 +27,26 @@ def same_rows(one: Mapping[str, Any], other: Mapping[str, Any]) -> bool:
         for result in (one, other)
     )
     return first == second and all(digest for _, digest in first)
+
+
+def changed_columns(one: Mapping[str, Any], other: Mapping[str, Any]) -> list[str]:
+    """Of two fits of the same rows, the shared columns whose values differ at some site."""
+    first, second = _column_digests(one), _column_digests(other)
+    return [name for column, (name, own) in first.items() if second.get(column, (name, own))[1] != own]
+
+
+def _column_digests(result: Mapping[str, Any]) -> dict[tuple[str, bool, int], tuple[str, list[str]]]:
+    """Each column's name and the sites' digests. Those of numbers and of levels can't be compared."""
+    columns = {key(variable.column): variable for variable in saved_model(result).model.variables}
+    sites = [digest for site in result["sites"] if (digest := site.get("columns_digest"))]
+    width = 2 * COLUMN_DIGEST_BYTES
+    return {
+        (name, bool(variable.levels), len(sites)): (
+            variable.column,
+            sorted(site[place * width :][:width] for site in sites),
+        )
+        for place, (name, variable) in enumerate(sorted(columns.items()))
+    }
 
 
 def is_nested(small: Mapping[str, Any], large: Mapping[str, Any]) -> bool:

@@ -31,9 +31,14 @@ from bitlogit.data.readers.tables import Table
 from bitlogit.data.selection import SITE, Selection
 from bitlogit.data.transforms import transform
 from bitlogit.errors import InputError
+from bitlogit.protocol import cut
 
 DIGEST_BYTES = 4
 """A digest guards against a mistake, and no more of it need leave the node."""
+COLUMN_DIGEST_BYTES = 2
+PIECE_CELLS = 2**21
+GOLDEN = (5**0.5 - 1) / 2
+"""The fractions of its multiples give each row a weight of its own."""
 
 Screen = Callable[[Mask, Cells, Any], Mask]
 """From the complete rows, the model's cells and the label, the rows that may take part."""
@@ -157,14 +162,17 @@ class Sample:
         return self.count_classes(self.kept)
 
     def digest(self, kept: Mask) -> bytes:
-        """Equal for two models only if they fit the same rows, with the same labels and weights."""
+        """Equal for two models only if they fit the same rows, with the same labels and weights.
+
+        A digest of each feature follows, unless the key already changes with any cell of the file.
+        """
         digest = hashlib.sha256(self._secret + np.packbits(kept).tobytes())
         for labels in values_at(Derived("", (), self.labels), kept):
             digest.update(labels.tobytes() if "trials" in self.roles else np.packbits(labels > 0).tobytes())
         for role in sorted(self.roles.keys() & {"weights", "trials"}):
             for values in values_at(self.roles[role], kept):
                 digest.update(values.astype(np.float64).tobytes())
-        return digest.digest()[:DIGEST_BYTES]
+        return digest.digest()[:DIGEST_BYTES] + (b"" if self._secret else self._column_digests(kept))
 
     def refuse(self, column: Readable, bad: Mask, fault: str, remedy: str) -> None:
         """If any row is bad. Which row, and its cell, are for the table's owner alone."""
@@ -184,6 +192,23 @@ class Sample:
         if selection.classes:
             return np.array([0, 1, np.nan], np.float32)[[*places_among(values, selection.classes), -1]]
         return np.array([*(is_positive(value, selection.positive) for value in values), np.nan], np.float32)
+
+    def _column_digests(self, kept: Mask) -> bytes:
+        """Of weighted sums over all the rows, rounded so that the order of adding doesn't show."""
+        numbers = [column for column in self.features if not column.levels]
+        by_level = {column: np.zeros(len(column.levels)) for column in self.features if column.levels}
+        totals = np.zeros(len(numbers))
+        for rows in cut(range(len(kept)), PIECE_CELLS // max(len(numbers), 32)):
+            chosen = slice(None) if kept[at(rows)].all() else kept[at(rows)]
+            multiples = np.arange(rows.start, rows.stop)[chosen] * GOLDEN
+            weights = 1 + multiples - np.floor(multiples)
+            if numbers:
+                totals += weights @ self.table.numbers(numbers, rows)[chosen]
+            for column, sums in by_level.items():
+                sums += np.bincount(column.read(rows)[chosen], weights, len(sums))
+        found = by_level | dict(zip(numbers, totals[:, None], strict=True))
+        texts = (sorted(f"{total:.9g}" for total in found[column] if total) for column in self.features)
+        return b"".join(hashlib.sha256(repr(text).encode()).digest()[:COLUMN_DIGEST_BYTES] for text in texts)
 
     def _feature_names(self) -> list[str]:
         selection = self.selection

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from bitlogit.data.nesting import is_nested, same_rows
-from bitlogit.data.readers.spelling import quoted
+from bitlogit.data.nesting import changed_columns, is_nested, same_rows
+from bitlogit.data.readers.spelling import key, listed, quoted
 from bitlogit.data.saved import saved_model
 from bitlogit.engine.result import FORMAT, Result
 from bitlogit.errors import InputError
@@ -17,9 +17,11 @@ def compare(first: Result, second: Result) -> dict[str, Any]:
             raise InputError(f"{place} {obstacle}.")
     small, large = sorted((first, second), key=_parameters)
     if not same_rows(small, large):
+        raise InputError(_other_setting(first, second) or _other_rows(first, second))
+    if changed := changed_columns(small, large):
         raise InputError(
-            f"The models were fitted on different rows ({first['rows']:,} and {second['rows']:,}), so their "
-            f"likelihoods can't be compared. Fit both at the same sites with {_remedy(small, large)}."
+            f"The values of {listed(changed)} changed between the two fits, so their likelihoods can't be "
+            "compared. Fit both on the same data."
         )
     if not (degrees := _parameters(large) - _parameters(small)) or not is_nested(small, large):
         raise InputError(
@@ -61,11 +63,46 @@ def _parameters(result: Result) -> int:
     return sum(entry["estimate"] is not None for entry in result["coefficients"])
 
 
-def _remedy(small: Result, large: Result) -> str:
-    """Naming the terms that only one of them has."""
-    own, other = (_terms(result) for result in (small, large))
-    names = ",".join(sorted(own ^ other))
-    return f"`complete={quoted(names)}`" if names else "`complete` naming the columns of both"
+def _other_setting(first: Result, second: Result) -> str:
+    """What the user chose differently, of all that the rows' digests rest on."""
+    one, other = _settings(first), _settings(second)
+    for name in one:
+        if key(one[name]) != key(other[name]):
+            return (
+                f"The models differ in {name} ({one[name]} and {other[name]}), so their likelihoods can't be "
+                "compared. Fit both alike."
+            )
+    return ""
+
+
+def _settings(result: Result) -> dict[str, str]:
+    selection = saved_model(result).selection
+    given = {
+        "label": selection.label,
+        "weights": selection.weights,
+        "trials": selection.trials,
+        "positive": result.get("positive"),
+    }
+    left_out = sorted(site["name"] for site in result["sites"] if site.get("left_out"))
+    settings = {f"`{name}`": quoted(value) if value else "none" for name, value in given.items()}
+    return settings | {"`leave_out`": listed(left_out) if left_out else "none"}
+
+
+def _other_rows(first: Result, second: Result) -> str:
+    """The remedy names the terms that only one of them has, if the counts show that they chose rows."""
+    names = ",".join(sorted(_terms(first) ^ _terms(second)))
+    remedy = "Fit both on the same data."
+    if names and _counts(first) != _counts(second):
+        remedy = f"Fit both on the same data, at the same sites, with `complete={quoted(names)}`."
+    return (
+        f"The models were fitted on different rows ({first['rows']:,} and {second['rows']:,}), or on data "
+        f"that changed in between, so their likelihoods can't be compared. {remedy}"
+    )
+
+
+def _counts(result: Result) -> list[list[Any]]:
+    names = ("rows", "withheld", "dropped_by_column")
+    return [[site.get(name) for name in names] for site in result["sites"]]
 
 
 def _terms(result: Result) -> set[str]:

@@ -6,6 +6,8 @@ import numpy as np
 import pytest
 
 from bitlogit.data.nesting import is_nested, same_rows
+from bitlogit.engine.compare import compare
+from bitlogit.errors import InputError
 from data.support import fit, patients, with_cell
 
 A = patients(seed=1).assign(stage=lambda frame: frame.index % 3, year=lambda frame: 2000 + frame.age // 3)
@@ -67,3 +69,19 @@ def test_other_labels_or_weights_are_other_rows():
     plain = fitted("age")
     assert not same_rows(plain, fit(A.assign(y=np.roll(A.y, 1)), B, formula="y ~ age"))
     assert not same_rows(plain, fitted("age", weights="cost"))
+
+
+@pytest.mark.parametrize("column", ["age", "ward"])
+def test_a_shared_column_that_changed_between_the_fits_is_named(column):
+    small, terms = fitted("age + ward + stage"), "y ~ age + ward + C(stage) + dose"
+    assert compare(small, fit(A.assign(dose=-A.dose), B, formula=terms))["df"] == 2
+    with pytest.raises(InputError, match=f'values of "{column}" changed'):
+        compare(small, fit(A.assign(**{column: np.roll(A[column], 1)}), B, formula=terms))
+
+
+def test_the_setting_that_differs_is_named():
+    for name, value in {"weights": "cost", "positive": "0"}.items():
+        with pytest.raises(InputError, match=f"differ in `{name}`"):
+            compare(fitted("age"), fitted("age + dose", **{name: value}))
+    with pytest.raises(InputError, match=r"Fit both on the same data\.$"):
+        compare(fitted("age"), fit(A.assign(y=np.roll(A.y, 1)), B, formula="y ~ age + dose"))
