@@ -156,7 +156,7 @@ class ContentsQuery(TableQuery[Contents]):
 
     def answer(self, rows: Sample) -> bytes:
         values, known = rows.label_values(rows.kept), set(np.ravel(() if self.known is None else self.known))
-        summaries = [(item, summarise(item, rows)) for item in rows.expressions]
+        summaries = [(item, summarise(item, rows)) for item in rows.surveyed]
         news = [None if levels_checksum(item, summary) in known else summary for item, summary in summaries]
         found = checks.findings(rows.table, rows.features, rows.label, rows.kept, rows.min_cell)
         names = "\n".join(rows.names) if self.known is None else ""

@@ -38,11 +38,9 @@ class Matrix:
         for variable, column in zip(model.variables, self._own, strict=True):
             if variable.levels and not sample.selection.every_row:
                 self._drop_unlisted(variable, column)
-        unchanged = not self.unlisted and not any(variable.knots for variable in model.variables)
-        again = sample.screen and not unchanged
-        self.kept = (
-            sample.screened(self.listed, sample.cells + self._spline_cells()) if again else self.listed
-        )
+        stretches = self._spline_cells() if sample.screen else []
+        again = self.unlisted or stretches
+        self.kept = sample.screened(self.listed, sample.cells + stretches) if again else self.listed
         self.rows = int(np.count_nonzero(self.kept))
         self.withheld = sample.withheld + int(np.count_nonzero(self.listed)) - self.rows
         dense = [span.parts for span in model.spans if not span.is_factor]
@@ -138,20 +136,32 @@ class Matrix:
 
     def _spline_cells(self) -> Cells:
         """The stretches that a spline can single out: four gaps between knots, or three knots at an end."""
+        terms = [[self.model.variables[number] for number in term] for term in self.model.terms]
+        if splines := self.sample.selection.splines:
+            unfitted = [
+                Variable(
+                    item.name,
+                    item.column,
+                    item.steps,
+                    knots=(*item.boundary[:1], *item.knots, *item.boundary[1:]),
+                )
+                for item in splines.expressions
+            ]
+            terms += [[unfitted[number] for number in term] for term in splines.terms]
         cells: Cells = []
-        for term in self.model.terms:
-            for number in term:
-                others = [self._own[other] for other in term if other != number]
-                knots = [-np.inf, -np.inf, *self.model.variables[number].knots, np.inf, np.inf]
+        for term in terms:
+            for spline in (variable for variable in term if variable.knots):
+                others = [self.sample.column(other.column) for other in term if other is not spline]
+                knots = [-np.inf, -np.inf, *spline.knots, np.inf, np.inf]
                 stretches = zip(knots, knots[4:], strict=False)
-                cells += [(self._within(number, *ends), *others) for ends in stretches]
+                cells += [(self._within(spline, *ends), *others) for ends in stretches]
         return cells
 
-    def _within(self, number: int, low: float, high: float) -> Readable:
-        column, steps = self._own[number], self.model.variables[number].steps
+    def _within(self, spline: Variable, low: float, high: float) -> Readable:
+        column = self.sample.column(spline.column)
 
         def read(rows: range) -> Integers:
-            values = transform(column.read(rows), steps)
+            values = transform(column.read(rows), spline.steps)
             return ((low < values) & (values < high)).astype(np.int16)
 
         return Derived(column.name, ("outside", "inside"), read)

@@ -65,6 +65,7 @@ class Sample:
         self.names = [self.column(name).name for name in self._feature_names()]  # as the user orders them
         self.features = [self.column(name) for name in sorted(self.names, key=key)]  # alike at every site
         self.expressions = selection.expressions(column.name for column in self.features)
+        self.surveyed = (*self.expressions, *selection.unfitted)
         self.dropped: dict[str, int] = {}  # by column; a row that lacks two cells counts under both
         self.complete = np.ones(table.rows, bool)
         if not selection.every_row:
@@ -76,7 +77,7 @@ class Sample:
         complete = int(np.count_nonzero(self.complete))
         self.incomplete = max(table.rows - table.blank_rows - complete, 0)
         self.withheld = complete - self.rows
-        self.largest = {item: self._largest(item) for item in self.expressions if not selection.every_row}
+        self.largest = {item: self._largest(item) for item in self.surveyed if not selection.every_row}
 
     def column(self, name: str) -> Column:
         if key(name) in self.table.columns:
@@ -97,13 +98,16 @@ class Sample:
     @cached_property
     def cells(self) -> Cells:
         """Each column that chooses rows, and each interaction."""
-        formula, widths = self.selection.formula, Counter[str]()
+        widths = Counter[str]()
         for expression in self.expressions:
             widths[key(expression.column)] += expression.df or 1
+        for expression in self.selection.unfitted:
+            widths[key(expression.column)] = max(widths[key(expression.column)], expression.df)
         terms = [(column.name,) for column in self.features] + list(self.selection.complete)
         terms += [(name,) for term in self.selection.complete for name in term]
         terms += [(column.name,) for role, column in self.roles.items() if role != "cluster"]
-        if formula:
+        for formula in filter(None, (self.selection.formula, self.selection.splines)):
+            terms += [(item.column,) for item in formula.expressions]
             terms += [tuple(formula.expressions[number].column for number in term) for term in formula.terms]
         distinct = dict.fromkeys(tuple(dict.fromkeys(map(key, term))) for term in terms)
         columns = {name: self._as_cells(name, widths[name]) for term in distinct for name in term}

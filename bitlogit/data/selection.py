@@ -1,6 +1,7 @@
 """What every site is told to take from its table. It is public, and comes before any level is known."""
 
-from collections.abc import Iterable, Sequence
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -16,6 +17,7 @@ from bitlogit.errors import InputError
 SITE = "site"
 """A column that a node fills with its own name, unless its table has one."""
 ROLES = ("weights", "trials", "offset", "cluster")
+_SPLINE = re.compile(r"(^|:)\s*ns\(")
 
 
 class Selection(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
@@ -32,6 +34,7 @@ class Selection(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=T
     offset: str | None = None
     cluster: str | None = None
     complete: tuple[tuple[str, ...], ...] = ()  # terms that choose rows as if they were fitted
+    splines: Formula | None = None  # those of these terms that have a spline, whose knots choose rows too
     as_is: tuple[str, ...] = ()
     encoding: str = "utf-8"
     decimal: str | None = None
@@ -53,7 +56,10 @@ class Selection(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=T
     def _with_values(self) -> tuple[str, ...]:
         """Those whose values matter, as a cluster's don't."""
         roles = (name for role, name in self.roles.items() if role != "cluster")
-        return _distinct([*(self.features or ()), *roles, *(name for term in self.complete for name in term)])
+        splines = (item.column for item in self.splines.expressions) if self.splines else ()
+        return _distinct(
+            [*(self.features or ()), *roles, *(name for term in self.complete for name in term), *splines]
+        )
 
     @property
     def columns(self) -> tuple[str, ...] | None:
@@ -86,6 +92,22 @@ class Selection(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=T
             self.formula.expressions if self.formula else tuple(Expression(name, name) for name in features)
         )
 
+    @property
+    def unfitted(self) -> tuple[Expression, ...]:
+        """The splines that only choose rows. The survey places their knots as it does a model's."""
+        return tuple(item for item in self.splines.expressions if item.df) if self.splines else ()
+
+    def with_knots(self, knots: Mapping[Expression, Sequence[float]]) -> "Selection":
+        """`knots` has all those of each unfitted spline."""
+        if not self.splines:
+            return self
+        placed = {
+            item: replace(item, knots=tuple(inner), boundary=(low, high))
+            for item, (low, *inner, high) in knots.items()
+        }
+        expressions = tuple(placed.get(item, item) for item in self.splines.expressions)
+        return replace(self, splines=replace(self.splines, expressions=expressions))
+
     def model(self, variables: Sequence[Variable]) -> ModelSpec:
         if self.formula:
             return ModelSpec(tuple(variables), self.formula.terms, self.formula.intercept)
@@ -109,7 +131,7 @@ class Selection(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=T
         """For rows that are only to be laid out, such as those to predict."""
         unused = (*self.ignore, *(name for role, name in self.roles.items() if role != "offset"))
         label = "" if self.trials else self.label  # counts of successes are no classes
-        bare = replace(self, label=label, weights=None, trials=None, cluster=None, complete=())
+        bare = replace(self, label=label, weights=None, trials=None, cluster=None, complete=(), splines=None)
         return replace(bare, ignore=unused, labelled=False, every_row=False)
 
 
@@ -137,6 +159,8 @@ def select(spec: TableSpec) -> Selection:
     if features is not None and not spec.formula:
         unwanted = {key(name) for name in (label, "", *spec.ignore)}
         features = _distinct(name for name in features if key(name) not in unwanted)
+    complete = [text for text in _rejoined(spec.complete) if key(text) not in ("", key(label))]
+    curved = [text for text in complete if _SPLINE.search(text)]
     return Selection(
         label,
         positive,
@@ -146,7 +170,8 @@ def select(spec: TableSpec) -> Selection:
         spec.ignore,
         categorical,
         **roles,
-        complete=tuple(_term(text) for text in spec.complete if key(text) not in ("", key(label))),
+        complete=tuple(_term(text) for text in complete if text not in curved),
+        splines=parse_formula(f"`{label}` ~ {' + '.join(curved)}")[1] if curved else None,
         as_is=spec.as_is,
         encoding=spec.encoding,
         decimal=spec.decimal,
@@ -160,6 +185,17 @@ def _check_uses(spec: TableSpec, label: str, features: tuple[str, ...], roles: d
     for name in spec.ignore if spec.columns is None else ():
         if key(name) in map(key, features):
             raise InputError(f"{quoted(name)} is both in the model and in `ignore`. Remove it from one.")
+
+
+def _rejoined(texts: Iterable[str]) -> Iterator[str]:
+    """A list that was split at its commas has cut a spline's brackets."""
+    term = ""
+    for text in texts:
+        term += "," * bool(term) + text
+        if not _SPLINE.search(term) or term.count("(") <= term.count(")"):
+            yield term
+            term = ""
+    yield term
 
 
 def _term(text: str) -> tuple[str, ...]:

@@ -6,7 +6,7 @@ Outlines come first, so that no level leaves any site until every site's columns
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
@@ -26,7 +26,7 @@ from bitlogit.data.answers import (
 )
 from bitlogit.data.formula import Expression
 from bitlogit.data.labels import choose_positive, distinct_values
-from bitlogit.data.location import Location
+from bitlogit.data.location import Location, choose_knots
 from bitlogit.data.model_spec import ModelSpec, require_dim
 from bitlogit.data.pooling import Described, Levels, pool_model
 from bitlogit.data.readers.spelling import key, listed, quoted
@@ -135,12 +135,14 @@ def survey_sites(selection: Selection, sites: Sites, allow_copies: bool = False)
         [reply.described for reply in replies.values()],
         [outline.rows for outline in outlines.values()],
     )
+    selection = selection.with_knots({item: _knots(item, replies, outlines) for item in selection.unfitted})
 
     state = model_state(selection, model, surveyed=True)
     counts = {site: _counts(outline, selection) for site, outline in everyone.items()}
     for site, reply in replies.items():
         counts[site].digest = reply.contents.digest
-    if any(variable.knots for variable in model.variables):  # a node's floor may keep back more rows now
+    if selection.splines or any(variable.knots for variable in model.variables):
+        # A node's floor may keep back more rows, now that it knows the knots.
         counts |= sites.only(replies).ask(CountsQuery(digest=True), state)
     remarks = [text for site in everyone for text in _remarks(names[site], everyone[site], selection)]
     spellings = distinct_values([value for own in values for value in own])
@@ -246,9 +248,7 @@ def _contents(
     while not replies:
         replies = sites.only([waiting.pop(0)]).ask(ContentsQuery(), state, parse_first, required=not waiting)
     first = next(iter(replies.values())).contents
-    pairs = zip(
-        selection.expressions(sorted(first.names.splitlines(), key=key)), first.summaries, strict=True
-    )
+    pairs = zip(_surveyed(selection, sorted(first.names.splitlines(), key=key)), first.summaries, strict=True)
     known = np.array([checksum for pair in pairs if (checksum := levels_checksum(*pair))], np.uint32)
 
     def parse(site: int, contents: Contents) -> Reply:
@@ -267,15 +267,26 @@ def _reply(selection: Selection, outline: Outline, contents: Contents, first: Co
     sizes = dict(zip(map(key, features), outline.levels, strict=True))
     described: dict[Expression, Levels | Location] = {}
     for item, new, known in zip(
-        selection.expressions(features), contents.summaries, first.summaries, strict=True
+        _surveyed(selection, features), contents.summaries, first.summaries, strict=True
     ):
-        if size := sizes[key(item.column)]:
+        if size := sizes.get(key(item.column)):
             described[item.meaning] = levels = read_levels(known if new is None else new)
             if len(levels) != size or item.needs_numbers:
                 raise ValueError
         else:
             described[item.meaning] = read_location(new, bool(item.df))
     return Reply(contents, described)
+
+
+def _surveyed(selection: Selection, features: Iterable[str]) -> tuple[Expression, ...]:
+    return (*selection.expressions(features), *selection.unfitted)
+
+
+def _knots(
+    spline: Expression, replies: Mapping[int, Reply], outlines: Mapping[int, Outline]
+) -> Sequence[float]:
+    locations = [cast(Location, reply.described[spline.meaning]) for reply in replies.values()]
+    return choose_knots(spline, locations, [outlines[site].rows for site in replies])
 
 
 def _counts(outline: Outline, selection: Selection) -> Counts:

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from bitlogit.data.model_spec import Variable
 from bitlogit.data.nesting import changed_columns, is_nested, same_rows
 from bitlogit.data.readers.spelling import key, listed, quoted
 from bitlogit.data.saved import saved_model
@@ -106,5 +107,15 @@ def _counts(result: Result) -> list[list[Any]]:
 
 
 def _terms(result: Result) -> set[str]:
-    model = saved_model(result).model
-    return {":".join(model.variables[place].column for place in term) for term in model.terms}
+    """As `complete` takes them. A term that has a spline is written as in a formula."""
+    model, found = saved_model(result).model, set()
+    for term in model.terms:
+        variables = [model.variables[place] for place in term]
+        curved = any(variable.knots for variable in variables)
+        found.add(":".join(_in_formula(variable) if curved else variable.column for variable in variables))
+    return found
+
+
+def _in_formula(variable: Variable) -> str:
+    name, column = variable.name if variable.knots else variable.column, variable.column
+    return name if column.isidentifier() else name.replace(column, f"`{column}`", 1)

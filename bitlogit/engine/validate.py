@@ -53,6 +53,7 @@ def validate_job(
         decimal=decimal or saved.selection.decimal,
         cluster=None,
         complete=(),
+        splines=None,
         as_is=("*",),
         every_row=False,
     )

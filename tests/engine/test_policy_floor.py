@@ -10,6 +10,7 @@ import pytest
 
 from bitlogit.data.passes import Derived
 from bitlogit.data.withholding import without_small_cells
+from bitlogit.engine.compare import compare
 from bitlogit.engine.policy import Policy
 from bitlogit.errors import InputError, ProtocolError
 from data.support import assert_pooled_fit, by_name, patients, with_cell
@@ -134,6 +135,19 @@ def test_a_next_model_with_one_missing_cell_keeps_back_further_rows():
     nested = study.fit("y ~ cost", complete=("dose",))
     assert nested["sites"][0]["rows_digest"] == result["sites"][0]["rows_digest"]
     assert by_name(study.fit("y ~ age + dose")) == by_name(result)
+
+
+@pytest.mark.parametrize("small", ["y ~ dose", "y ~ dose + `age now`"])
+@pytest.mark.parametrize("spline", ["ns(`age now`, df=3)", "ns(`age now`, df=3):dose"])
+def test_the_remedy_gives_a_model_the_rows_that_a_spline_leaves(small, spline):
+    older = B.head(100).assign(age=np.where(np.arange(100) < 2, 21, 60 + B.age[:100] // 4))
+    study = Study(*(frame.rename(columns={"age": "age now"}) for frame in (A, older)))
+    large = study.fit(f"y ~ dose + ns(`age now`, df=3) + {spline}")
+    assert withheld(large)[1] >= 2
+    with pytest.raises(InputError, match="different rows") as refusal:
+        compare(study.fit(small), large)
+    complete = str(refusal.value).split('"')[1].split(",")
+    assert compare(study.fit(small, complete=tuple(complete)), large)["rows"] == large["rows"]
 
 
 def test_no_run_of_models_gives_two_sums_that_are_near():
