@@ -32,6 +32,10 @@ IDS = {
     "every fourth": ("V1", lambda random: 1001 + 4 * np.arange(ROWS)),
     "shuffled": ("V1", lambda random: 50_000 + random.permutation(3 * ROWS)[:ROWS]),
     "a sample": ("V1", lambda random: np.sort(random.permutation(30 * ROWS)[:ROWS])),
+    "eight digits": ("ticket", lambda random: 20_230_001 + np.arange(ROWS)),
+    "ten digits": ("order", lambda random: 1_000_000_001 + np.arange(ROWS)),
+    "two rows each": ("pat", lambda random: np.arange(ROWS) // 2),
+    "with a t": ("line_t", lambda random: np.arange(ROWS)),
     "stacked": ("level_0", lambda random: np.arange(ROWS) % (ROWS // 2)),
     "sparse": ("PatientID", lambda random: random.integers(10**8, 10**9, ROWS)),
     "repeated": ("subject_no", lambda random: 7 * random.integers(100, size=ROWS)),
@@ -151,6 +155,14 @@ def test_tables_of_counts_are_copies_only_if_their_counts_are_the_same():
 def test_ids_are_refused_at_a_site_of_few_rows():
     with pytest.raises(InputError, match='"who" has another value'):
         survey(A[:12].assign(who=list("abcdefghijkl")))
+
+
+@pytest.mark.parametrize("step", [1, -1])
+def test_sparse_ids_are_refused_in_a_table_that_is_sorted_by_label(step):
+    ids = np.sort(np.random.default_rng(8).integers(10**9, 2 * 10**9, ROWS))[::step]
+    with pytest.raises(InputError, match=r'"eid" .*sorted by label'):
+        survey(A.sort_values("y").assign(eid=ids))
+    assert survey(A.assign(eid=ids)).counts and survey(A.sort_values("y")).counts
 
 
 def test_a_small_site_may_have_few_rows_of_each_county():

@@ -49,7 +49,7 @@ def refuse_ids_and_counts(
                 f"columns make a cross-table. Pass `weights={name}`, or `as_is={name}` if it is no count."
             )
     for column in doubted:
-        if (column.is_text or column in whole) and (why := ids.reason(rows, column)):
+        if (column.is_text or column in whole) and (why := ids.reason(rows, column, label)):
             name = quoted(column.name)
             raise InputError(
                 f"{table.title}: {name} {why}. Pass `ignore={name}`, or `as_is={name}` if it is a predictor."

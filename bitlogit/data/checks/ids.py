@@ -20,13 +20,13 @@ FEWEST_ROWS = 10
 CHANCE, CHANCE_IF_SORTED = 1e-6, 0.01
 """How unlikely it must be that measurements have no tie. A file is seldom sorted by a measurement."""
 LOOKED_AT = 2**15
-INSTANTS = [(19000101, 21001231), *((3e8 * tick, 4.2e9 * tick) for tick in (1, 1e3, 1e6, 1e9))]
-"""Dates as digits, and seconds down to nanoseconds since 1970, for the years 1980 to 2100."""
+INSTANTS = [(3e8 * tick, 4.2e9 * tick) for tick in (1, 1e3, 1e6, 1e9)]
+"""Seconds down to nanoseconds since 1970, for the years 1980 to 2100."""
 
 
-def reason(rows: Rows, column: Column) -> str:
+def reason(rows: Rows, column: Column, label: Column | None) -> str:
     """Why a column of text or of whole numbers is taken for an id, if it is."""
-    return _of_text(rows, column) if column.is_text else _of_numbers(rows, column)
+    return _of_text(rows, column) if column.is_text else _of_numbers(rows, column, label)
 
 
 def _of_text(rows: Rows, column: Column) -> str:
@@ -43,21 +43,25 @@ def _are_too_many(name: str, levels: int, rows: int) -> bool:
     return rows < least * levels if levels > many else levels >= max(FEWEST_ROWS, 0.9 * rows)
 
 
-def _of_numbers(rows: Rows, column: Column) -> str:
+def _of_numbers(rows: Rows, column: Column, label: Column | None) -> str:
     named = suggests_id(column.name)
     if suggests_time(column.name) and not named:
         return ""
     glance = rows.read(column, rows.first(GLANCE))
+    if _is_sorted(glance) and _follows_label(rows, column, label):
+        return "keeps step with the rows' order in a table that is sorted by label, as row numbers or ids do"
     if not named and len(unique(glance)) < len(glance) and not _counts_up(glance):
         return ""
     values = rows.read(column, rows.first(LOOKED_AT)).astype(np.float64)
     distinct = unique(values)
     if named and len(distinct) > min(FEW_VALUES, max(len(values) - 1, 4)):
         return "has the name and the many different whole numbers of an id"
-    if _are_instants(distinct) or (distinct % 1).any():
+    if _are_dates(distinct) or (distinct % 1).any():
         return ""
     if _counts_up(values) and len(distinct) > max(len(values) / FEW_VALUES, min(len(values) - 1, 100)):
-        return "counts up by one from row to row, as row numbers do"
+        return "counts up by one, as row numbers or ids do"
+    if _are_instants(distinct):
+        return ""
     chance = CHANCE_IF_SORTED if np.array_equal(distinct, values) else CHANCE
     if len(distinct) == len(values) >= FEWEST_ROWS and _log_chance_of_no_tie(distinct) < math.log(chance):
         return "has whole numbers that lie close together and never repeat, as row numbers or ids do"
@@ -65,8 +69,30 @@ def _of_numbers(rows: Rows, column: Column) -> str:
 
 
 def _counts_up(values: NDArray[Any]) -> bool:
-    """Perhaps with gaps and fresh starts, as after rows are dropped or tables are stacked."""
-    return len(values) >= FEWEST_ROWS and np.mean(np.diff(values) == 1) > 0.8
+    """Perhaps with gaps and fresh starts, as after rows are dropped or stacked, or each k times over."""
+    steps = np.diff(values)
+    changes = np.flatnonzero(steps)
+    if len(changes) < FEWEST_ROWS - 1:
+        return False
+    runs = np.diff(changes)
+    return bool(np.mean(steps[changes] == 1) > 0.8 and np.bincount(runs).max() > 0.8 * len(runs))
+
+
+def _is_sorted(values: NDArray[Any]) -> bool:
+    return bool((values[1:] >= values[:-1]).all() or (values[1:] <= values[:-1]).all())
+
+
+def _follows_label(rows: Rows, column: Column, label: Column | None) -> bool:
+    span = rows.spread(GLANCE)
+    values, classes = rows.read(column, span), rows.classes(label, span)
+    by_label = np.count_nonzero(np.diff(classes)) == 1
+    return by_label and _is_sorted(values) and len(unique(values)) > FEW_VALUES
+
+
+def _are_dates(distinct: NDArray[Any]) -> bool:
+    """As digits, such as 20240131."""
+    parts = (distinct // 10_000, 1900, 2100), (distinct // 100 % 100, 1, 12), (distinct % 100, 1, 31)
+    return all(least <= part.min() and part.max() <= most for part, least, most in parts)
 
 
 def _are_instants(distinct: NDArray[Any]) -> bool:

@@ -12,7 +12,7 @@ UNITS_OF_STUDY = frozenset(
 NUMBERINGS = frozenset({"", "no", "nr", "nbr", "num", "number", "code", "name", "names", "id"})
 PERSONAL = frozenset({"name", "names", "fullname", "firstname", "lastname", "surname", "email", "phone"})
 TIMES = frozenset(
-    {"time", "timestamp", "ts", "t", "date", "datetime", "epoch", "period", "quarter"}
+    {"time", "timestamp", "ts", "date", "datetime", "epoch", "period", "quarter"}
     | {
         unit + plural
         for unit in ("year", "month", "week", "day", "hour", "minute", "second")
@@ -37,7 +37,7 @@ def suggests_id(name: str) -> bool:
 
 
 def suggests_time(name: str) -> bool:
-    return not TIMES.isdisjoint(words(name))
+    return words(name) == ["t"] or not TIMES.isdisjoint(words(name))
 
 
 def suggests_count(name: str) -> bool:
