@@ -89,6 +89,29 @@ def test_an_ordinary_column_fits_unasked(name, others):
     assert name in str(survey(*sites).model.names)
 
 
+UNLIKE = {
+    "children and adults": ("age", lambda random, site: random.integers(*[(1, 18), (18, 90)][site], ROWS)),
+    "young and old": ("Age", lambda random, site: random.normal(*[(30, 5), (78, 8)][site], ROWS).round()),
+    "visits": ("visits", lambda random, site: random.negative_binomial(2, [0.5, 0.09][site], ROWS)),
+    "at least one": ("n_stays", lambda random, site: site + random.poisson(0.15, ROWS)),
+    "stages": ("stage", lambda random, site: random.choice([["I", "II"], ["II", "III"]][site], ROWS)),
+    "postcodes": ("area", lambda random, site: random.choice([["N1", "N2"], ["SW1", "SW2"]][site], ROWS)),
+    "zip codes": ("zip", lambda random, site: pd.Categorical(10001 + 8000 * site + np.arange(ROWS) % 3)),
+}
+
+
+@pytest.mark.parametrize(("name", "column"), UNLIKE.values(), ids=UNLIKE)
+def test_sites_may_hold_other_kinds_of_people(name, column):
+    random = np.random.default_rng(4)
+    sites = [own[["dose", "y"]].assign(**{name: column(random, at)}) for at, own in enumerate([A, B])]
+    assert len(survey(*sites).counts) == 2
+
+
+def test_an_age_in_months_is_another_unit():
+    with pytest.raises(InputError, match=r'"age" .*another unit'):
+        survey(A, B.assign(age=12 * B.age))
+
+
 def cross_table(name, *sizes):
     cells = pd.DataFrame(product(*map(range, sizes), (0, 1)), columns=[*"abc"[: len(sizes)], "y"])
     counts = np.random.default_rng(5).integers(1, 90, len(cells))

@@ -15,7 +15,7 @@ import numpy as np
 from msgspec import Meta
 from numpy.typing import NDArray
 
-from bitlogit.data.checks.names import suggests_time
+from bitlogit.data.checks.names import suggests_tally, suggests_time, words
 from bitlogit.data.checks.rows import Rows
 from bitlogit.data.labels import TRUTH
 from bitlogit.data.readers.columns import Column
@@ -32,6 +32,9 @@ STEPS = 4
 FAR = 5
 """Values this many median deviations from the median, such as 999 for unknown, are left out of both."""
 FEW_LEVELS = 6
+OLDEST = 110
+NUMBERINGS = (r"[ivx]+[abc]?", r"\d{3}[\w-]*|[a-z]{1,2}\d\w*( \w+)?")
+"""Roman numerals and postcodes. Two sites that both use one of these differ only in their rows."""
 
 Packed = int | tuple[Annotated[int, Meta(gt=-400 * STEPS, lt=400 * STEPS)], int]
 """A `Coding` as it travels: a bit for each of its codes, or its size."""
@@ -119,12 +122,18 @@ def _contrast(name: str, one: AtSite, other: AtSite) -> tuple[str, ...]:
     if own_levels or other_levels:
         renamed = _are_renamed(name, set(map(key, own_levels)), set(map(key, other_levels)))
         return (f"has the levels {listed(own_levels)}", listed(other_levels), recoded) if renamed else ()
+    if suggests_tally(name) or ("age" in words(name) and _is_in_years(here) and _is_in_years(there)):
+        return ()
     if here.codes and there.codes:
         own, theirs = ("/".join(map(str, coding.codes)) for coding in (here, there))
         return (f"is {own}", theirs, recoded) if _are_shifted(here.codes, there.codes) else ()
     if _are_rescaled(here, there):
         return f"is about {here.mean:.2g}", f"about {there.mean:.2g}", "which looks like another unit"
     return ()
+
+
+def _is_in_years(age: Coding) -> bool:
+    return age.size is not None and age.spread / 2 < age.mean < OLDEST and age.mean > 1
 
 
 def _are_shifted(codes: tuple[int, ...], others: tuple[int, ...]) -> bool:
@@ -158,6 +167,8 @@ def _are_renamed(name: str, levels: set[str], others: set[str]) -> bool:
         return False
     if (levels | others) <= set(map(str, CODES)):
         return _are_shifted(tuple(sorted(map(int, levels))), tuple(sorted(map(int, others))))
+    if any(all(re.fullmatch(pattern, level) for level in levels | others) for pattern in NUMBERINGS):
+        return False
     if not levels & others and max(len(levels), len(others)) <= FEW_LEVELS:
         return True
     short = min(own, theirs, key=len)

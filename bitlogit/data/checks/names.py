@@ -21,6 +21,7 @@ TIMES = frozenset(
 )
 COUNTS = frozenset({"freq", "frequency", "count", "counts", "n", "num", "number", "fweight"})
 WEIGHTS = frozenset({"weight", "weights", "wt", "total"})
+EVENTS = frozenset({"visits", "admissions", "episodes", "events", "children", "kids", "orders", "claims"})
 
 
 def words(name: str) -> list[str]:
@@ -47,3 +48,8 @@ def suggests_count(name: str) -> bool:
 def states_count(name: str) -> bool:
     """As Freq and n_patients do, where weight and platelet_count may be measurements."""
     return words(name)[0] in COUNTS
+
+
+def suggests_tally(name: str) -> bool:
+    """A number of events, which has neither a unit nor codes."""
+    return words(name)[0] in COUNTS - {"freq", "frequency"} or not EVENTS.isdisjoint(words(name))
