@@ -245,6 +245,12 @@ RECODED = {
         lambda random, own=own: pd.Categorical(among(*own)(random)) for own in [(0, 1), (1, 2)]
     ),
     "from 0 and from 1": (among(0, 1, 2, 3), among(1, 2, 3, 4)),
+    "with a rare code": tuple(among(*range(at, at + 5), p=[0.5, 0.3, 0.14, 0.03, 0.03]) for at in (0, 1)),
+    "ten codes": (among(*range(10)), among(*range(1, 11))),
+    "0/1 and 0/2": (among(0, 1), among(0, 2)),
+    "0/1 and 0/100": (among(0, 1), among(0, 100)),
+    "m/f and m/w": (among("m", "f"), among("m", "w")),
+    "yes and si": (among("yes", "no"), among("si", "no")),
     "other words": (among("man", "woman"), among("male", "female")),
     "initials": (among("M", "F", "unknown"), among("male", "female", "unknown")),
     "hyphen": (among("smoker", "non-smoker"), among("smoker", "nonsmoker")),

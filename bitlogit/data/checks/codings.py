@@ -23,15 +23,17 @@ from bitlogit.data.readers.spelling import key, listed
 
 LOOKED_AT = 1024
 FEWEST_ROWS = 20
-CODES = range(-1, 9)
-"""Larger numbers among codes, such as 9 and 99, stand for an unknown value."""
+CODES = range(-1, 11)
+"""Larger numbers among codes, such as 99, stand for an unknown value. So do 9 and 10 if there is no 8."""
 COMMON = 0.05
-"""Each of three or more codes has this share of the rows. The last values of a count have less."""
+"""Beside two codes that each have this share of the rows, others that together have less are left out."""
 STEPS = 4
 """A spread is rounded to this many steps in a doubling, and a mean to this many in a spread."""
 FAR = 5
 """Values this many median deviations from the median, such as 999 for unknown, are left out of both."""
 FEW_LEVELS = 6
+PAIRS = [{"yes", "no"}, {"y", "n"}, {"true", "false"}, {"m", "f"}, {"male", "female"}]
+"""A site that has one of a pair, and another word in the other's place, has translated it."""
 OLDEST = 110
 NUMBERINGS = (r"[ivx]+[abc]?", r"\d{3}[\w-]*|[a-z]{1,2}\d\w*( \w+)?")
 """Roman numerals and postcodes. Two sites that both use one of these differ only in their rows."""
@@ -95,16 +97,14 @@ def difference(name: str, sites: Mapping[str, AtSite]) -> str:
 
 def _coding(ordered: NDArray[Any], min_cell: int) -> Coding:
     """From a column's values in order. None of it is a value that fewer than `min_cell` rows share."""
-    codes = ordered[(ordered >= CODES[0]) & (ordered <= CODES[-1])]
-    if len(codes) > 0.75 * len(ordered) and np.array_equal(ordered, np.rint(ordered)):
-        values, counts = np.unique(codes, return_counts=True)
-        is_common = counts >= COMMON * len(ordered)
-        if np.count_nonzero(is_common) == 2 and counts[~is_common].sum() < COMMON * len(ordered):
-            values, counts = values[is_common], counts[is_common]
-        if len(values) > 1 and counts.min() >= max(min_cell, 3) and (len(values) == 2 or is_common.all()):
-            return Coding(codes=tuple(map(int, values)))
+    fewest = max(min_cell, 3)
+    if codes := _codes(ordered, fewest):
+        return Coding(codes=codes)
     if len(ordered) < max(FEWEST_ROWS, 2 * min_cell):
         return Coding()
+    zeros = np.count_nonzero(ordered == 0)
+    if fewest <= zeros <= len(ordered) - fewest and ordered[zeros] == ordered[-1] >= 1 > ordered[0] >= 0:
+        return Coding(size=(round(STEPS * math.log2(ordered[-1] / 2)), STEPS))  # as the codes 0/100 would be
     median = ordered[len(ordered) // 2]
     offsets = ordered - median
     usual = offsets[np.abs(offsets) <= FAR * np.sort(np.abs(offsets))[len(ordered) // 2]]
@@ -113,6 +113,19 @@ def _coding(ordered: NDArray[Any], min_cell: int) -> Coding:
         return Coding()
     steps = round(STEPS * math.log2(spread))
     return Coding(size=(steps, round(STEPS * float(median + usual.mean()) / 2 ** (steps / STEPS))))
+
+
+def _codes(ordered: NDArray[Any], fewest: int) -> tuple[int, ...]:
+    codes = ordered[(ordered >= CODES[0]) & (ordered <= (CODES[-1] if 8 in ordered else 8))]
+    if len(codes) <= 0.75 * len(ordered) or not np.array_equal(ordered, np.rint(ordered)):
+        return ()
+    values, counts = np.unique(codes, return_counts=True)
+    if values[-1] + 1 in ordered:  # a count, whose tail goes on
+        return ()
+    is_common = counts >= COMMON * len(ordered)
+    if np.count_nonzero(is_common) == 2 and counts[~is_common].sum() < COMMON * len(ordered):
+        values, counts = values[is_common], counts[is_common]
+    return tuple(map(int, values)) if len(values) > 1 and counts.min() >= fewest else ()
 
 
 def _contrast(name: str, one: AtSite, other: AtSite) -> tuple[str, ...]:
@@ -140,7 +153,8 @@ def _are_shifted(codes: tuple[int, ...], others: tuple[int, ...]) -> bool:
     if len(codes) != len(others) or codes == others:
         return False
     shifts = set(np.subtract(codes, others).tolist())
-    return shifts in ({1}, {-1}) or {codes, others} < {(0, 1), (1, 2), (-1, 1)}
+    other_yes = len(codes) == 2 and codes[0] == others[0] == 0 and 1 in (codes[1], others[1])
+    return other_yes or shifts in ({1}, {-1}) or {codes, others} < {(0, 1), (1, 2), (-1, 1)}
 
 
 def _are_rescaled(one: Coding, other: Coding) -> bool:
@@ -170,6 +184,13 @@ def _are_renamed(name: str, levels: set[str], others: set[str]) -> bool:
     if any(all(re.fullmatch(pattern, level) for level in levels | others) for pattern in NUMBERINGS):
         return False
     if not levels & others and max(len(levels), len(others)) <= FEW_LEVELS:
+        return True
+    shared = levels & others
+    if (
+        len(own) == len(theirs) == 1
+        and len(shared) <= 2
+        and any({word, lone} in PAIRS for word, lone in product(shared, own | theirs))
+    ):
         return True
     short = min(own, theirs, key=len)
     if max(len(own), len(theirs)) > FEW_LEVELS:
