@@ -11,7 +11,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from bitlogit.data.readers.cells import Cells
-from bitlogit.data.readers.numerals import plain_pattern
+from bitlogit.data.readers.numerals import SINCE_1970, plain_pattern
 
 POOL = pa.system_memory_pool()
 """The default allocator reserves a gigabyte of address space, which `ulimit -v` may not allow."""
@@ -102,7 +102,7 @@ def _times(array: Any) -> Cells:
     elif pa.types.is_time(kind):
         unit = "days since midnight"
     else:
-        unit = "days since 1970-01-01" + " UTC" * bool(getattr(kind, "tz", None))
+        unit = SINCE_1970 + " UTC" * bool(getattr(kind, "tz", None))
     return Cells(_fill(whole + rest / a_day, array, np.nan), unit=unit, ticks=a_day)
 
 

@@ -1,7 +1,7 @@
 """From cells to a column. It holds numbers or levels, and a mixture is refused."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -14,7 +14,7 @@ from bitlogit.arrays import Floats, Integers
 from bitlogit.data.labels import TRUTH, label_key
 from bitlogit.data.readers.cells import Cells, Fault, Source, refusal
 from bitlogit.data.readers.columns import MAX_LEVELS, Column
-from bitlogit.data.readers.numerals import LARGEST, is_date, is_quantity, parse_number
+from bitlogit.data.readers.numerals import LARGEST, is_date, is_quantity, parse_date, parse_number
 from bitlogit.data.readers.reading import Role
 from bitlogit.data.readers.spelling import MISSING, MISSING_NUMBER, case_may_matter, key, quoted, tidy
 from bitlogit.data.readers.store import Part, joined, narrowed
@@ -43,6 +43,7 @@ class ColumnBuilder:
         self._parts: list[Part] = []
         self._rows = self._numbers = self._first_number = 0
         self._largest, self._unit, self._ticks = 0.0, "", 1
+        self._dates = Counter[str]()  # cells that were written as dates, by unit
         self._levels_only, self._declared = role.text or role.label, False
         self._code_type: type[np.signedinteger[Any]] = np.int32 if role.is_id else np.int16
         self._most_levels = np.iinfo(self._code_type).max - 1 if role.is_id or role.lenient else MAX_LEVELS
@@ -70,6 +71,11 @@ class ColumnBuilder:
             self.fault = self._mixture()
         elif len(self._spellings) > self._most_levels:
             self.fault = self._too_many_levels
+        if self._dates and not self.fault:
+            self._unit = next(iter(self._dates))
+            if self._dates[self._unit] < self._numbers:
+                mixed = "dates with numbers, or times that have a zone with times that have none"
+                self.fault = partial(self._refusal, None, f"mixes {mixed}. Write them alike.")
         if len(cells):
             self._parts.append(self._keep(numbers if present or codes is None else codes))
 
@@ -151,6 +157,10 @@ class ColumnBuilder:
             text = _STILL_QUOTED.sub(r"\1", texts[place])
             if not self._levels_only and (number := parse_number(text, self._source.decimal)) is not None:
                 numbers[place] = number
+            elif not self._levels_only and (date := parse_date(text)):
+                numbers[place], unit = date
+                if not self._role.lenient:  # a unit can be refused, so no cell may decide it
+                    self._dates[unit] += cells
             elif key(text) not in self._missing and not (self._role.lenient and self._is_surplus(text)):
                 text = _WHOLE_FLOAT.sub(r"\1", tidy(text))
                 spelling = self._spellings.setdefault(text, _Spelling(len(self._spellings)))
@@ -213,7 +223,8 @@ class ColumnBuilder:
         if sum(self._spellings[text].cells for text in words if not is_quantity(text)) <= self._numbers:
             return self._not_a_number
         remedy = f"Fix the cell, or pass {self._categorical} or {self._ignore}"
-        return partial(self._refusal, self._first_number, f"has a number here, but mostly text. {remedy}.")
+        found = "a date" if self._dates else "a number"
+        return partial(self._refusal, self._first_number, f"has {found} here, but mostly text. {remedy}.")
 
     def _not_a_number(self, remedy: str = "Fix the cell") -> InputError:
         if doubt := self._source.doubt(self._position):
@@ -221,11 +232,12 @@ class ColumnBuilder:
         text = min(self._words() or self._spellings, key=lambda text: self._spellings[text].first_row)
         if "," in text and self._source.decimal is None:
             remedy += ", say with `decimal` which mark the file uses"
+        expected = "a date like 2024-01-31" if self._dates else "a plain, finite number"
         return refusal(
             self._place(self._spellings[text].first_row),
             "has a value",
             f"has {quoted(text)}",
-            f" where a plain, finite number is expected. {remedy}, or pass {self._categorical}.",
+            f" where {expected} is expected. {remedy}, or pass {self._categorical}.",
         )
 
     def _too_many_levels(self) -> InputError:
@@ -235,7 +247,7 @@ class ColumnBuilder:
                 None, f"{found}, but a label must have two. Recode it, or choose another `label`."
             )
         if not self._levels_only and all(map(is_date, self._words())):
-            remedy = f"Write them as numbers, store them as dates in Parquet, or pass {self._ignore}"
+            remedy = f"Write them as 2024-01-31, or pass {self._ignore}"
             return self._refusal(None, f"{found}, which are dates written as text. {remedy}.")
         if not self._levels_only and all(map(is_quantity, self._words())):
             return self._not_a_number("Write plain numbers")

@@ -1,6 +1,7 @@
 """Numbers as people write them, with either decimal mark."""
 
 import re
+from datetime import UTC, datetime, timedelta
 
 from bitlogit.data.readers.spelling import tidy
 
@@ -16,6 +17,8 @@ _NUMERALS = {
 }
 _QUANTITY = re.compile(r"[-+(<>~]? ?[$€£¥]? ?-?\d[\d.,' ]*(\)|-|[%$€£¥]|°\w?| [^\W\d][\w/]{0,7}|[kmc][gml])?")
 
+SINCE_1970 = "days since 1970-01-01"
+_ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([ T]\d\d:.*)?")
 _DATE = re.compile(r"\d{1,4}[-/.]\d\d?[-/.]\d{1,4}([ T].*)?")
 
 
@@ -32,6 +35,19 @@ def parse_number(text: str, mark: str | None) -> float | None:
     digits = plain.replace(" ", "").replace("'", "")
     value = float(digits.replace(".", "").replace(",", ".") if mark == "," else digits.replace(",", ""))
     return value if abs(value) <= LARGEST else None
+
+
+def parse_date(text: str) -> tuple[float, str] | None:
+    """An ISO 8601 date or timestamp, with its unit. One that has a zone is counted in UTC."""
+    if not _ISO_DATE.fullmatch(text := text.strip()):
+        return None
+    try:
+        instant = datetime.fromisoformat(text.replace(" UTC", "Z"))
+    except ValueError:
+        return None
+    since = instant - datetime(1970, 1, 1, tzinfo=UTC if instant.tzinfo else None)
+    days, rest = divmod(since, day := timedelta(1))
+    return days + rest / day, SINCE_1970 + " UTC" * bool(instant.tzinfo)
 
 
 def possible_marks(text: str) -> str:

@@ -99,6 +99,22 @@ def test_every_form_of_a_table_means_the_same(tmp_path, far_zone, form):
     assert first == ["1.5 days", "1970-01-03 12:00", "1970-01-11", "1"]
 
 
+@pytest.mark.parametrize("style", [None, "%Y-%m-%dT%H:%M:%S%z"])
+def test_iso_dates_in_csv_are_read_as_typed_ones_are(tmp_path, far_zone, style):
+    TYPED[["seen", "born", "y"]].to_csv(path := tmp_path / "site.csv", index=False, date_format=style)
+    for name in ("seen", "born"):
+        column = table_of(path).columns[name]
+        assert (cells(column), column.unit) == (MEANT[name], table_of(TYPED).columns[name].unit)
+    assert read(path, categorical=("born",))["born"][0] == "1970-01-11"
+
+
+@pytest.mark.parametrize(
+    ("odd", "cause"), [("7", "mixes"), ("2020-01-01 10:00Z", "mixes"), ("2020-02-30", "a date like")]
+)
+def test_an_odd_cell_among_dates_is_refused(odd, cause):
+    assert cause in refusal({"seen": ["2020-01-01", "2020-01-02 10:00", odd], "y": [0, 1, 1]})[0]
+
+
 def test_categories_of_numbers_and_bands_are_levels(tmp_path):
     frame = pd.DataFrame({"ward": pd.Categorical([7, 20, 7]), "y": [0, 1, 1]})
     assert read(frame)["ward"] == read(written(tmp_path, frame))["ward"] == ["7", "20", "7"]
