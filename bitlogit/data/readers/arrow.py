@@ -16,6 +16,14 @@ from bitlogit.data.readers.numerals import SINCE_1970, plain_pattern
 POOL = pa.system_memory_pool()
 """The default allocator reserves a gigabyte of address space, which `ulimit -v` may not allow."""
 TICKS_A_DAY = {"s": 86_400, "ms": 86_400 * 10**3, "us": 86_400 * 10**6, "ns": 86_400 * 10**9}
+PERIODS = {
+    "Y-DEC": ("Y", 1, 0),
+    "Q-DEC": ("M", 3, 0),
+    "W-SUN": ("D", 7, -10),
+    "min": ("m", 1, 0),
+    **{unit: (unit, 1, 0) for unit in "MDhs"},
+}
+"""By pandas' frequency: NumPy's unit, how many make a period, and where period 0 starts."""
 FEW_TEXTS = 200
 """Python parses this many distinct cells sooner than Arrow's kernels are imported."""
 
@@ -86,7 +94,22 @@ def strings(array: Any, as_text: bool, decimal: str | None) -> Cells:
     return Cells(numbers[which], _texts(_call("filter", words, _call("invert", plain))), places[which])
 
 
+def periods(array: Any, frequency: str, as_text: bool) -> Cells:
+    """pandas' periods, which it stores as their ordinals, as the instants at which they start."""
+    if frequency not in PERIODS:
+        unreadable = f"periods of the frequency {frequency}, which must first be made timestamps"
+        return Cells(np.full(len(array), np.nan, np.float32), unreadable=unreadable)
+    unit, length, first = PERIODS[frequency]
+    ordinals = np.pad(_fill(_values(array, "i"), array, 0), (array.offset, 0))
+    starts = (first + length * ordinals).astype(f"M8[{unit}]").astype("M8[s]").view(np.int64)
+    buffers = [array.buffers()[0], pa.py_buffer(starts)]
+    instants = pa.Array.from_buffers(pa.timestamp("s"), len(array), buffers, offset=array.offset)
+    return to_cells(instants, as_text, None)
+
+
 def _extension(array: Any, as_text: bool, decimal: str | None) -> Cells:
+    if array.type.extension_name == "pandas.period":
+        return periods(array.storage, array.type.freq, as_text)
     if array.type.extension_name == "arrow.bool8":
         return to_cells(_cast(array.storage, pa.bool_()), as_text, decimal)
     return to_cells(array.storage, as_text, decimal)

@@ -59,6 +59,8 @@ class ParquetSource(Source):
         # Parquet keeps a dictionary only for strings. That other values were categories, pandas notes.
         noted = (schema.pandas_metadata or {}).get("columns", ())
         categories = {entry.get("field_name") for entry in noted if entry.get("pandas_type") == "categorical"}
+        # Only a process that has imported pandas knows its periods by their type.
+        types = {entry.get("field_name"): str(entry.get("numpy_type")) for entry in noted}
         with self._reader(part, read_dictionary=list(strings)) as reader:
             for position, text in as_text.items():
                 name = self.names[position]
@@ -73,6 +75,8 @@ class ParquetSource(Source):
                     array = batch.column(0)
                     if leaf in strings and pa.types.is_dictionary(array.type):
                         cells = arrow.strings(array, text or is_category, self.decimal)
+                    elif array.type == pa.int64() and types.get(name, "").startswith("period["):
+                        cells = arrow.periods(array, types[name].removeprefix("period[")[:-1], text)
                     else:
                         cells = arrow.to_cells(array, text or is_category, self.decimal)
                     yield position, replace(cells, categories=True) if is_category else cells

@@ -115,6 +115,17 @@ def test_an_odd_cell_among_dates_is_refused(odd, cause):
     assert cause in refusal({"seen": ["2020-01-01", "2020-01-02 10:00", odd], "y": [0, 1, 1]})[0]
 
 
+@pytest.mark.parametrize("frequency", ["Y", "Q", "M", "W", "D", "h", "min", "s"])
+def test_a_period_is_read_as_its_start(tmp_path, frequency):
+    periods = pd.PeriodIndex(["1969-05-07 10:00", None, "2024-02-29 23:00"], freq=frequency)
+    frame = pd.DataFrame({"seen": periods, "y": [0, 1, 1]})
+    meant, table = read(frame.assign(seen=periods.start_time)), pa.table(frame)
+    ordinals = table.set_column(0, "seen", table["seen"].chunk(0).storage)  # as it is read without pandas
+    parquet.write_table(ordinals, tmp_path / "plain.parquet")
+    assert read(frame) == read(written(tmp_path, frame)) == read(tmp_path / "plain.parquet") == meant
+    assert read(table[1:])["seen"] == meant["seen"][1:]
+
+
 def test_categories_of_numbers_and_bands_are_levels(tmp_path):
     frame = pd.DataFrame({"ward": pd.Categorical([7, 20, 7]), "y": [0, 1, 1]})
     assert read(frame)["ward"] == read(written(tmp_path, frame))["ward"] == ["7", "20", "7"]
