@@ -12,7 +12,7 @@ from bitlogit.journal.log import Damaged
 from bitlogit.journal.rounding import TOLERANCE, differences
 from bitlogit.journal.verify import file_digest, ledger_csv, verify_counts, verify_outputs
 from bitlogit.protocol.ledger import Ledger
-from bitlogit_coordinator.folder import COEFFICIENTS, LEDGER, RESULT, write_coefficients
+from bitlogit_coordinator.folder import COEFFICIENTS, LEDGER, RESULT, read_failure, write_coefficients
 from bitlogit_coordinator.journal import FILE_NAME, Journal, platform
 from bitlogit_coordinator.replay import Replay, RoundsOtherwise
 from bitlogit_coordinator.settings import Settings
@@ -50,7 +50,9 @@ def audit(folder: Path, reference: Path | None = None, wording: Callable[[str], 
         if LEDGER in present and (folder / LEDGER).read_bytes() != ledger_csv(ledger):
             raise Damaged(f"{folder / LEDGER} differs from a recount of the journal.")
         result = _verified_result(folder / RESULT, ledger) if RESULT in present else None
-        if not (obstacle := _other_revision(journal)):
+        if failure := read_failure(journal):
+            obstacle = f"The job ended with no result: {wording(failure)}"
+        elif not (obstacle := _other_revision(journal)):
             journal.settings = _with_reference(journal.settings, reference)
             try:
                 result = _recomputed(replay, result, wording)

@@ -17,6 +17,7 @@ from bitlogit_proto import journal_pb2 as stored
 RESULT, LEDGER, COEFFICIENTS = "result.json", "ledger.csv", "coefficients.csv"
 OUTPUTS = (RESULT, LEDGER, COEFFICIENTS, FILE_NAME)
 INVITE, INVITES, LOG, QUEUE = "invite", "invites", "run.log", "queue"
+FAILURE = "failure.txt"
 
 
 def fresh_folder(parent: Path) -> Path:
@@ -73,7 +74,26 @@ def write_outputs(journal: Journal, result: Result, ledger: Ledger) -> None:
         write_coefficients(result, folder)
         names.append(COEFFICIENTS)
     replace_file(folder / RESULT, f"{result_json(result)}\n".encode())
-    journal.write(stored.Record(end=stored.End(files={name: file_digest(folder / name) for name in names})))
+    _seal(journal, names)
+
+
+def write_failure(journal: Journal, reason: str) -> None:
+    """Close the journal of a job that will never be resumed."""
+    replace_file(journal.folder / FAILURE, f"{reason}\n".encode())
+    _seal(journal, [FAILURE])
+
+
+def read_failure(journal: Journal) -> str:
+    """Why the job failed, or nothing if it didn't."""
+    if FAILURE not in journal.outputs:
+        return ""
+    path = journal.folder / FAILURE
+    return path.read_text(encoding="utf-8").strip() if path.is_file() else f"Its {FAILURE} was removed."
+
+
+def _seal(journal: Journal, names: list[str]) -> None:
+    files = {name: file_digest(journal.folder / name) for name in names}
+    journal.write(stored.Record(end=stored.End(files=files)))
     journal.file.sync()
 
 

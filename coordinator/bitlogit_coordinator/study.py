@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import NoReturn, Self
 
@@ -12,9 +13,19 @@ from bitlogit.errors import BitlogitError, InputError
 from bitlogit.journal.log import note
 from bitlogit_coordinator.analysts import MAX_FOLLOWERS, AnalystService
 from bitlogit_coordinator.dispatcher import FAILED, PAUSED, Dispatcher
-from bitlogit_coordinator.folder import INVITES, LOG, QUEUE, open_journal, require_unused, write_outputs
+from bitlogit_coordinator.folder import (
+    INVITES,
+    LOG,
+    QUEUE,
+    open_journal,
+    read_failure,
+    require_unused,
+    write_failure,
+    write_outputs,
+)
 from bitlogit_coordinator.hosting import Endpoint, Hosting
 from bitlogit_coordinator.jobs import JobQueue, QueuedJob
+from bitlogit_coordinator.journal import FILE_NAME, Journal
 from bitlogit_coordinator.live import LiveTransport, WaitLimits
 from bitlogit_coordinator.lobby import Lobby
 from bitlogit_coordinator.service import Server
@@ -73,6 +84,11 @@ class Study:
             failure = error
         except Exception as error:  # a scheme's own fault, which must not take the study with it
             failure = BitlogitError(f"The job raised {error!r}.")
+        if failure and (job.folder / FILE_NAME).is_file():
+            # The journal may be what failed, and the analyst must hear of that all the same.
+            with suppress(BitlogitError, OSError), Journal(job.folder, writable=True) as journal:
+                if journal.run and not journal.outputs:
+                    write_failure(journal, str(failure))
         with self.queue.changed:
             self._running = None
             self.queue.end(job, failure)
@@ -92,6 +108,8 @@ class Study:
         asker, flags = job.request["asker"], job.request["flags"]
         settings = Settings.of(_parse_job(job.request["job"]), len(job.sites), tuple(job.sites))
         with open_journal(job.folder, settings) as journal:
+            if reason := read_failure(journal):
+                raise BitlogitError(reason)
             if journal.outputs:
                 return
             journal.begin(settings)

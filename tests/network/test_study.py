@@ -94,6 +94,11 @@ def test_jobs_follow_one_another_and_a_bad_one_leaves_the_study_running(study, s
     for folder in (tmp_path / "copy", study.folder / "jobs/0001", study.folder / "jobs/0004"):
         found = audit(folder)
         assert not found.obstacle and "result.json" in found.checked
+    failed = audit(study.folder / "jobs/0003")
+    assert "sums only" in failed.obstacle and failed.result is None and failed.checked == ["failure.txt"]
+    (study.folder / "jobs/0003/failure.txt").write_text("Another reason.")
+    with pytest.raises(BitlogitError, match="was changed"):
+        audit(study.folder / "jobs/0003")
 
     until(lambda: "Job 4 has finished" in study.logs["A"][-1])
     log = "\n".join(study.logs["A"])
@@ -171,6 +176,7 @@ def test_a_running_job_can_be_cancelled(study):
     with pytest.raises(KeyboardInterrupt):
         study.ask(job(), log=interrupt)
     assert "cancelled" in (study.folder / "jobs/0001/run.log").read_text()
+    assert "cancelled" in audit(study.folder / "jobs/0001").obstacle
     study.node("B")
     assert study.ask(job())["converged"]
 

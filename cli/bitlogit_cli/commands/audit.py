@@ -24,7 +24,8 @@ def execute(arguments: Namespace) -> int:
         header = ["site", "messages", "message bits", "summary bits", "bytes up", "bytes down"]
         rows = [_row(found, name, site) for site, name in [*enumerate(found.sites), (None, "all")]]
         print_table("Recounted from the journal", header, rows)
-    outputs = f", and so are {', '.join(found.checked)}" if found.checked else ""
+    verb = "is" if len(found.checked) == 1 else "are"
+    outputs = f", and so {verb} {', '.join(found.checked)}" if found.checked else ""
     log(f"The journal is intact, with digest {found.digest}{outputs}.")
     log("Verified: the chain, the digests, each frame's length and the bits.")
     if found.obstacle:
@@ -33,7 +34,7 @@ def execute(arguments: Namespace) -> int:
         log("Recomputed from the frames." + f" Every number in {RESULT} agrees." * (RESULT in found.checked))
     if arguments.json:
         if found.result is None:
-            raise BitlogitError("There is no result to print: it was removed, and can't be recomputed here.")
+            raise BitlogitError("There is no result to print: the folder has none, and none was recomputed.")
         print(result_json(found.result))
     return 0
 
