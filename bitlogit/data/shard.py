@@ -7,12 +7,13 @@ from typing import Any
 from bitlogit.data.matrix import Matrix
 from bitlogit.data.readers.files import TableFile
 from bitlogit.data.readers.memory import TableInMemory
+from bitlogit.data.readers.spelling import key
 from bitlogit.data.readers.tables import Tabular
 from bitlogit.data.rows import TableRows
 from bitlogit.data.sample import Sample, Screen
-from bitlogit.data.selection import Selection
+from bitlogit.data.selection import SITE, Selection
 from bitlogit.data.wire import model_bytes, parse_model, parse_selection, selection_bytes
-from bitlogit.errors import BitlogitError
+from bitlogit.errors import BitlogitError, InputError
 from bitlogit.protocol import Request, Rows, State
 
 
@@ -36,6 +37,7 @@ class TableShard:
         identity = (selection_bytes(state), screen, min_cell, secret)
         if self._sample is None or self._sample[0] != identity:
             selection = parse_selection(state)
+            self._refuse_site_as_cluster(selection)
             table = self.tabular.table(selection.reading)
             self._sample = identity, Sample(table, selection, screen, self.name, secret, min_cell)
         return self._sample[1]
@@ -60,6 +62,16 @@ class TableShard:
     def open(self, request: Request, site: int) -> Rows:
         """With no floor. A node goes through its guard instead."""
         return self.rows(self.matrix(request.state, self.sample(request.state)), request.seed, site)
+
+    def _refuse_site_as_cluster(self, selection: Selection) -> None:
+        """A table's own column of that name may hold many clusters."""
+        if key(selection.cluster or "") == SITE and SITE not in map(
+            key, self.tabular.header(selection.reading)
+        ):
+            raise InputError(
+                "`cluster` can't be the site, as the errors need many clusters, and each site would be one. "
+                'To allow for differences between the sites, add "+ site" to the `formula`.'
+            )
 
 
 class MemoryShard(TableShard):

@@ -273,3 +273,10 @@ def test_a_column_is_not_dropped_for_being_constant_in_the_reference_alone(tmp_p
 def test_a_site_that_does_not_fit_the_reference_is_refused(public, site, message):
     with pytest.raises(InputError, match=f"site-b: .*{message}"):
         fit(A, site, **public)
+
+
+def test_the_site_is_no_cluster_unless_the_table_has_such_a_column():
+    frame = patients()
+    with pytest.raises(InputError, match=r"many clusters.*\+ site"):
+        fit(frame, formula="y ~ age", cluster="site")
+    assert fit(frame.assign(site=frame.index // 5), formula="y ~ age", cluster="site")["converged"]
