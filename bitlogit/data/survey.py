@@ -197,7 +197,9 @@ def losses(site: str, counts: Counts, selection: Selection) -> Iterator[str]:
     if counts.withheld:
         yield (
             f"{site} withholds {counts.withheld:,} of its rows, which its sums would single out. "
-            "Merge rare levels or leave them out, or ask the site's owner to lower `min_cell`."
+            "They have a rare level or value, or lie nearly alone between a spline's knots, or the rows are "
+            "too near those of an earlier sum, as after a change to the file. Merge rare levels, use fewer "
+            "knots, or ask the site's owner to lower `min_cell`."
         )
     if not counts.rows and incomplete < total:
         yield f"{site} has no rows to fit, and is left out."
