@@ -118,7 +118,9 @@ class Matrix:
             if np.isnan(numbers[:-1]).any() and not self.sample.selection.every_row:
                 raise column.not_a_number()
             return Derived(column.name, (), lambda rows: numbers[column.read(rows)])
-        if column.unit != variable.unit and column.missing < self.table_rows and not variable.bounds:
+        # Where every row speaks no cell may decide a refusal, so only a unit that the type declares counts.
+        is_known = column.unit if self.sample.selection.every_row else column.missing < self.table_rows
+        if column.unit != variable.unit and is_known and not variable.bounds:
             own, wanted = (unit or "plain numbers" for unit in (column.unit, variable.unit))
             raise InputError(
                 f"{self.sample.table.title}: {quoted(column.name)} is in {own}, but the model has it in "
