@@ -327,9 +327,15 @@ def _check_columns(selection: Selection, outlines: Mapping[str, Outline]) -> Non
             )
         one, other = min(by_site, key=by_site.__getitem__), max(by_site, key=by_site.__getitem__)
         if (kind := by_site[one]) != (other_kind := by_site[other]):
-            as_levels = f"pass `categorical={column}`, or " * ((kind, other_kind) == ("numeric", "text"))
+            # As levels, two words such as false and true would still not be the other site's 0 and 1.
+            other_way = (
+                f", or pass `categorical={column}`"
+                if widths[name] > 1
+                else ", such as true as 1 and false as 0"
+            )
+            other_way *= (kind, other_kind) == ("numeric", "text")
             raise InputError(
                 f"The column {column} is {kind} at {one}, but {other_kind} at {other}. "
-                f"Recode one of them, or {as_levels}leave it out, as with `ignore={column}`."
+                f"Recode one of them{other_way}, or leave it out, as with `ignore={column}`."
             )
     require_dim(widths, intercept=selection.formula is None)

@@ -280,3 +280,10 @@ def test_the_site_is_no_cluster_unless_the_table_has_such_a_column():
     with pytest.raises(InputError, match=r"many clusters.*\+ site"):
         fit(frame, formula="y ~ age", cluster="site")
     assert fit(frame.assign(site=frame.index // 5), formula="y ~ age", cluster="site")["converged"]
+
+
+def test_a_boolean_beside_zeros_and_ones_gets_a_remedy_that_works():
+    one, other = (frame.assign(old=frame.age > 50) for frame in (patients(seed=1), patients(seed=2)))
+    with pytest.raises(InputError, match="true as 1 and false as 0, or leave it out"):
+        fit(one, other.astype({"old": int}))
+    assert fit(one.astype({"old": int}), other.astype({"old": int}))["converged"]
