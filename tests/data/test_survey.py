@@ -227,20 +227,24 @@ def test_a_refusal_keeps_the_cell_for_its_owner(site, options):
     assert any(cell in refusal.value.private for cell in ("secret", "777"))
 
 
+MANY = patients(20_000, seed=4)
+"""Enough that learning the Hessian from messages costs little."""
+
+
 @pytest.fixture
 def public(tmp_path):
     return {"scheme": "score", "reference": str(save(tmp_path, patients(4000, seed=3).drop(columns="y")))}
 
 
 def test_with_a_reference_only_counts_and_messages_leave(public):
-    transport = transport_to([A.assign(name="secret"), with_cell(B, 0, "dose", None)])
+    transport = transport_to([MANY.assign(name="secret"), with_cell(B, 0, "dose", None)])
     exchanges = recorded(transport)
     result = fit(transport=transport, **public)
     others = [frame.payload for request, frame in exchanges if request.budget.kind is not Kind.STRICT]
-    assert [msgpack.decode(inflate(payload)) for payload in others] == [[1500], [999, 1, {"dose": 1}]]
+    assert [msgpack.decode(inflate(payload)) for payload in others] == [[20_000], [999, 1, {"dose": 1}]]
     assert public["reference"].encode() not in inflate(exchanges[0][0].state["selection"].tobytes())
-    assert result["uplink"]["message_bits"] == 32 * 2499
-    assert_pooled_fit(result, A, B[1:])
+    assert result["uplink"]["message_bits"] == 32 * 20_999
+    assert_pooled_fit(result, MANY, B[1:])
 
 
 def test_a_reference_may_be_a_table_in_memory(public):
@@ -249,11 +253,11 @@ def test_a_reference_may_be_a_table_in_memory(public):
 
 
 def test_rows_with_a_level_that_the_reference_lacks_are_dropped_aloud(public):
-    result = fit(A, B.assign(ward=B.ward.mask(B.index < 50, "annex")), **public)
+    result = fit(MANY, B.assign(ward=B.ward.mask(B.index < 50, "annex")), **public)
     assert (result["sites"][1]["dropped"], result["sites"][1]["dropped_by_column"]) == (50, {"ward": 50})
     assert "site-b drops 50 rows that have a level which the model lacks" in result["warnings"][0]
     assert "annex" not in str(result)
-    assert_pooled_fit(result, A, B[50:])
+    assert_pooled_fit(result, MANY, B[50:])
 
 
 def test_a_column_is_not_dropped_for_being_constant_in_the_reference_alone(tmp_path):

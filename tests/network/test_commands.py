@@ -104,7 +104,7 @@ def test_an_old_result_doesnt_pass_for_that_of_a_changed_file(bitlogit, sites, t
 
 
 def test_a_run_that_doesnt_converge_is_written_and_exits_3(bitlogit, tmp_path):
-    (tmp_path / "apart.csv").write_text("x,y\n" + "".join(f"{x**3},{int(x > 0)}\n" for x in range(-20, 20)))
+    (tmp_path / "apart.csv").write_text("x,y\n" + "".join(f"{x / 8},{int(x > 0)}\n" for x in range(-20, 20)))
     assert bitlogit("fit", "apart.csv", "--label", "y").returncode == 3
     (path,) = tmp_path.glob("runs/*/result.json")
     assert json.loads(path.read_text())["converged"] is False

@@ -126,7 +126,7 @@ def test_a_studys_results_make_one_page(bitlogit):
     assert {"Each site's own estimates, with standard errors", "Its 95% interval"} <= set(page.texts)
     drawn = {text for figure in page.figures for text in figure}
     assert {"Calibration", "ROC curve", "Odds ratio", "All sites: slope 1.00"} <= drawn
-    assert Path("figures/3-roc.pdf").read_bytes().startswith(b"%PDF")
+    assert Path("figures/1-roc.pdf").read_bytes().startswith(b"%PDF")
 
 
 def test_each_bound_is_drawn_only_where_it_applies():
