@@ -34,6 +34,7 @@ IDS = {
     "a sample": ("V1", lambda random: np.sort(random.permutation(30 * ROWS)[:ROWS])),
     "eight digits": ("ticket", lambda random: 20_230_001 + np.arange(ROWS)),
     "ten digits": ("order", lambda random: 1_000_000_001 + np.arange(ROWS)),
+    "nine digits, in turn": ("nhs", lambda random: 943_476_591 + 2 * np.arange(ROWS)),
     "two rows each": ("pat", lambda random: np.arange(ROWS) // 2),
     "with a t": ("line_t", lambda random: np.arange(ROWS)),
     "stacked": ("level_0", lambda random: np.arange(ROWS) % (ROWS // 2)),

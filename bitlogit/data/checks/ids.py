@@ -22,6 +22,8 @@ CHANCE, CHANCE_IF_SORTED = 1e-6, 0.01
 LOOKED_AT = 2**15
 INSTANTS = [(3e8 * tick, 4.2e9 * tick) for tick in (1, 1e3, 1e6, 1e9)]
 """Seconds down to nanoseconds since 1970, for the years 1980 to 2100."""
+FEWEST_TICKS = 10
+"""Timestamps lie at least this far apart on average. Ids that a few sites draw in turn lie closer."""
 
 
 def reason(rows: Rows, column: Column, label: Column | None) -> str:
@@ -96,7 +98,8 @@ def _are_dates(distinct: NDArray[Any]) -> bool:
 
 
 def _are_instants(distinct: NDArray[Any]) -> bool:
-    return any(earliest <= distinct[0] and distinct[-1] <= latest for earliest, latest in INSTANTS)
+    in_range = any(earliest <= distinct[0] and distinct[-1] <= latest for earliest, latest in INSTANTS)
+    return in_range and bool(distinct[-1] - distinct[0] >= FEWEST_TICKS * len(distinct))
 
 
 def _log_chance_of_no_tie(distinct: NDArray[Any]) -> float:
