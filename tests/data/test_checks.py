@@ -95,6 +95,7 @@ UNLIKE = {
     "young and old": ("Age", lambda random, site: random.normal(*[(30, 5), (78, 8)][site], ROWS).round()),
     "visits": ("visits", lambda random, site: random.negative_binomial(2, [0.5, 0.09][site], ROWS)),
     "at least one": ("n_stays", lambda random, site: site + random.poisson(0.15, ROWS)),
+    "half zeros": ("cost", lambda random, site: np.maximum(np.arange(ROWS) - 197 + 30 * site, 0) ** 1.5),
     "stages": ("stage", lambda random, site: random.choice([["I", "II"], ["II", "III"]][site], ROWS)),
     "postcodes": ("area", lambda random, site: random.choice([["N1", "N2"], ["SW1", "SW2"]][site], ROWS)),
     "zip codes": ("zip", lambda random, site: pd.Categorical(10001 + 8000 * site + np.arange(ROWS) % 3)),

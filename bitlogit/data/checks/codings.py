@@ -108,7 +108,9 @@ def _coding(ordered: NDArray[Any], min_cell: int) -> Coding:
     median = ordered[len(ordered) // 2]
     offsets = ordered - median
     usual = offsets[np.abs(offsets) <= FAR * np.sort(np.abs(offsets))[len(ordered) // 2]]
-    # A column of two values, or one that is mostly one value, has no spread to speak of.
+    # A column of two values, or one that is about half one value or more, has no spread to speak of.
+    if len(usual) < 0.6 * len(ordered):
+        return Coding()
     if np.count_nonzero(np.diff(usual)) < 2 or not (spread := float(usual.std())) > 1e-100:
         return Coding()
     steps = round(STEPS * math.log2(spread))
