@@ -207,7 +207,7 @@ class Sample:
             multiples = np.arange(rows.start, rows.stop)[chosen] * GOLDEN
             weights = 1 + multiples - np.floor(multiples)
             if numbers:
-                totals += weights @ self.table.numbers(numbers, rows)[chosen]
+                totals += np.einsum("i,ij->j", weights, self.table.numbers(numbers, rows)[chosen])
             for column, sums in by_level.items():
                 sums += np.bincount(column.read(rows)[chosen], weights, len(sums))
         found = by_level | dict(zip(numbers, totals[:, None], strict=True))
