@@ -45,13 +45,13 @@ def inference_keys(model: Model, fit: Fit) -> dict[str, Any]:
     }
 
 
-def own_estimates(model: Model, fit: Fit, site: int) -> dict[str, Any]:
-    """What the site's rows alone give, in the order of the coefficients, if the scheme knows."""
+def own_estimates(model: Model, fit: Fit, site: int, sampled: bool) -> dict[str, Any]:
+    """What the site's rows alone give, if the scheme knows. Under sampling weights its errors don't hold."""
     if site not in fit.site_fits:
         return {}
     scales = 1 if model.columns.scales is None else model.columns.scales
     estimates, errors = (values / scales for values in fit.site_fits[site])
-    return {"estimates": _or_none(estimates), "std_errors": _or_none(errors)}
+    return {"estimates": _or_none(estimates), "std_errors": _or_none(errors * np.nan if sampled else errors)}
 
 
 def _likelihoods(fit: Fit) -> dict[str, float | None]:

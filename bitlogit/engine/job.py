@@ -29,6 +29,10 @@ class Job:
     def public_seed(self) -> int:
         return derive_seed(self.seed, "public")
 
+    @property
+    def has_sampling_weights(self) -> bool:
+        return "weights" in self.data.needs and (self.options.robust or "cluster" in self.data.needs)
+
     def to_json(self) -> dict[str, Any]:
         stored = {"options": asdict(self.options), "data": self.data.to_json(), "seed": self.seed}
         return stored if self.kind == "fit" else stored | {"kind": self.kind, "model": self.model}

@@ -105,7 +105,7 @@ def build_result(job: Job, transport: Transport, model: Model, fit: Fit, history
                 "rows": fit.rows.get(site, 0),
                 "lost": site in transport.lost,
                 **model.site_keys.get(site, {}),
-                **own_estimates(model, fit, site),
+                **own_estimates(model, fit, site, job.has_sampling_weights),
             }
             for site, name in enumerate(transport.names)
         ],

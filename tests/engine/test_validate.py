@@ -93,6 +93,7 @@ def test_sampling_weights_give_sandwich_errors():
         line = sm.GLM(frame.y.to_numpy(), logits, sm.families.Binomial(), var_weights=frame.w.to_numpy())
         errors = [part["calibration"][f"{name}_std_error"] for name in ("intercept", "slope")]
         assert errors == pytest.approx(line.fit(cov_type="HC0").bse, rel=0.01)
+    assert model["sites"][0]["std_errors"] == [None, None] and model["sites"][0]["estimates"][1]
     assert "Weighted events" in text_of(result)
 
 
