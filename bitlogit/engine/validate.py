@@ -63,6 +63,7 @@ def validate_job(
         "positive": result.get("positive"),
         "converged": result.get("converged", True),
         "robust": has_sampling_weights(result),
+        "clustered": bool(saved.selection.cluster),
     }
     spec = TableSpec(selection.label, selection.positive, leave_out=tuple(leave_out))
     return Job(Options("pooled"), spec, seed, "validate", model)
@@ -90,6 +91,9 @@ def validate(job: Job, transport: Transport) -> Result:
         with contextlib.suppress(_SiteLostError):
             overall, by_site = _score(task, theta, job.model.get("robust", False))
             break
+    if job.model.get("clustered"):  # errors that take the rows as independent would be too small
+        for line in (part["calibration"] for part in (overall, *by_site.values())):
+            line.update({name: None for name in line if name.endswith("std_error")})
     warnings = [
         text for site, own in survey.counts.items() for text in losses(names[site], own, saved.selection)
     ]

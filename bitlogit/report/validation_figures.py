@@ -15,6 +15,8 @@ from bitlogit.report.drawing import COLOURS, GREY, INK, Chart
 
 def calibration_chart(result: Result) -> Chart:
     figure, axes = _unit_square("Calibration", "Predicted probability", "Share of rows that are positive")
+    model = result["job"]["model"]
+    has_bars = not (model.get("robust") or model.get("clustered"))  # they take a bin for independent rows
     for name, part, style in _lines(result):
         calibration = part.get("calibration") or {}
         bins = [
@@ -23,10 +25,16 @@ def calibration_chart(result: Result) -> Chart:
         ]
         if bins:
             rows, predicted, observed = np.array(bins, float).T
-            margins = INTERVAL_WIDTH * np.sqrt(observed * (1 - observed) / rows) if part is result else None
+            margins = (
+                INTERVAL_WIDTH * np.sqrt(observed * (1 - observed) / rows)
+                if has_bars and part is result
+                else None
+            )
             slope = "" if calibration["slope"] is None else f": slope {calibration['slope']:.2f}"
             axes.errorbar(predicted, observed, margins, marker="o", label=name + slope, **style)
-    return _finished(figure, axes, "calibration", "Each point is a bin of rows. Bars are 95% intervals.")
+    return _finished(
+        figure, axes, "calibration", "Each point is a bin of rows." + " Bars are 95% intervals." * has_bars
+    )
 
 
 def roc_chart(result: Result) -> Chart:

@@ -40,7 +40,8 @@ def _row(part: Mapping[str, Any], weighted: bool) -> dict[str, str]:
         "Log-loss": number(part["log_loss"], "#.4g"),
         "Brier": number(part["brier"], "#.4g"),
         "AUC": number(part["auc"], ".3f"),
-    } | {
-        words: "" if line[field] is None else f"{line[field]:z.2f} ± {line[f'{field}_std_error']:.2f}"
-        for field, words in LINE.items()
-    }
+    } | {words: _with_error(line[field], line[f"{field}_std_error"]) for field, words in LINE.items()}
+
+
+def _with_error(value: float | None, error: float | None) -> str:
+    return "" if value is None else f"{value:z.2f}" + ("" if error is None else f" ± {error:.2f}")

@@ -143,3 +143,10 @@ def test_a_site_that_is_lost_on_the_way_is_left_out_of_every_figure():
 def test_only_a_fit_can_be_validated():
     with pytest.raises(InputError, match="no model"):
         validate_job({"kind": "describe"})
+
+
+def test_a_clustered_model_gets_no_errors_that_take_rows_as_independent():
+    frames = [frame.assign(family=frame.index // 4) for frame in SITES[:2]]
+    result = validate(Study(*frames), Study(*frames).fit("y ~ age", cluster="family"))
+    for line in (part["calibration"] for part in (result, *result["sites"])):
+        assert line["slope"] > 0 and line["slope_std_error"] is None
