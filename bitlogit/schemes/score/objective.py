@@ -88,13 +88,13 @@ class Objective:
 
     def interim(self, theta: Floats) -> Callable[[Floats], Evaluation]:
         """The objective between rounds. Its prior is stronger, since noise in θ lengthens every score."""
-        self._weigh(theta)
+        self._weigh(theta, final=False)
         early = early_precision(self.gram, theta, self.task.columns.intercept)
         return partial(self._evaluate, prior=self._weak + early, final=False)
 
     def final(self, theta: Floats) -> Callable[[Floats], Evaluation]:
         self._refresh(theta, final=True)
-        self._weigh(theta)
+        self._weigh(theta, final=True)
         return partial(self._evaluate, prior=self.prior, final=True)
 
     def floored_hessian(self, theta: Floats) -> Floats:
@@ -170,16 +170,17 @@ class Objective:
         far = np.abs(change) * ranges / np.maximum(nearest * ranges / SATURATED, 1)
         return max(typical, float(far.max()) / FAR_LOGITS)
 
-    def _weigh(self, theta: Floats) -> None:
+    def _weigh(self, theta: Floats, final: bool) -> None:
         if not (self.law.own_rows or self.task.design):  # a wrong model's scores are longer at any θ
             self._dispersion = max(self._sampling_size(self.channel.rounds[int(self.rows.argmax())]), 1)
-        self.weights = np.array([1 / self._inflation(round_, theta) for round_ in self.channel.rounds])
+        self.weights = np.array([1 / self._inflation(round_, theta, final) for round_ in self.channel.rounds])
 
-    def _inflation(self, round_: Round, theta: Floats) -> float:
+    def _inflation(self, round_: Round, theta: Floats, final: bool) -> float:
+        """Far messages would bias the answer if they lowered their own round's weight. Between rounds they
+        do lower it, where the correction is exact: in a small round, one can throw θ off for good."""
         coordinates = max(round_.rows, 1) * len(theta)
-        noise = self._noise(round_) * self.channel.usual_share(round_) + self.law_error(
-            theta, [round_], np.ones(1)
-        )
+        share = self.channel.usual_share(round_) if final or not self.law.own_rows else 1
+        noise = share * self._noise(round_) + self.law_error(theta, [round_], np.ones(1))
         inflation = 1 + float(np.vdot(self._inverse, noise)) / coordinates
         if self.law.own_rows:
             return inflation
