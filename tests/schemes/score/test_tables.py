@@ -12,6 +12,7 @@ from bitlogit.engine.local import LocalTransport
 from bitlogit.engine.policy import Policy
 from bitlogit.engine.run import run_job
 from bitlogit.schemes.options import Options
+from bitlogit.schemes.score.channel import WhitenedScores
 from bitlogit.schemes.score.whitening import Whitening
 from data.support import by_name, patients, statsmodels_fit, transport_to
 
@@ -112,3 +113,13 @@ def test_the_whitening_takes_under_a_byte_an_entry_and_whitens():
     matrix = Whitening.read(sent.coded.copy()).matrix
     assert 8 * sent.coded.size < 8 * 60 * 61 / 2
     assert np.abs(np.linalg.eigvalsh(matrix.T @ hessian @ matrix) - 1).max() < 0.2
+
+
+def test_far_messages_are_excused_only_in_the_final_weights(monkeypatch):
+    sites = [patients(4000)]
+    plain = fit(sites, 8)
+    monkeypatch.setattr(WhitenedScores, "usual_share", lambda *_: 0.01)
+    excused = fit(sites, 8)
+    steps = [[entry["step"] for entry in result["history"]] for result in (plain, excused)]
+    assert len(steps[0]) > 3 and steps[0][:-1] == steps[1][:-1]
+    assert by_name(plain) != by_name(excused)
