@@ -21,7 +21,7 @@ from bitlogit.arrays import Floats
 from bitlogit.glm.newton import Evaluation
 from bitlogit.glm.roots import invert, root_of
 from bitlogit.schemes.score.parts import Channel, FeatureLaw, Round
-from bitlogit.schemes.score.priors import early_precision, weak_precision
+from bitlogit.schemes.score.priors import EARLY_INTERCEPT_SPREAD, early_precision, weak_precision
 from bitlogit.schemes.task import Task
 
 STALE_INTERIM, STALE_FINAL = 0.6, 0.1
@@ -90,6 +90,8 @@ class Objective:
         """The objective between rounds. Its prior is stronger, since noise in θ lengthens every score."""
         self._weigh(theta, final=False)
         early = early_precision(self.gram, theta, self.task.columns.intercept)
+        if self.task.columns.intercept and self.law.own_rows:  # a learned law limits its moves instead
+            early[0, 0] += EARLY_INTERCEPT_SPREAD**-2
         return partial(self._evaluate, prior=self._weak + early, final=False)
 
     def final(self, theta: Floats) -> Callable[[Floats], Evaluation]:

@@ -12,6 +12,8 @@ LEVEL_SPREAD = 2.5
 NUMBER_SPREAD = 1e6
 """That of any other coefficient, for each standard deviation of its column. Outliers can make that as large
 as they like, so this prior is flat, and only keeps the algebra regular."""
+EARLY_INTERCEPT_SPREAD = 2.5
+"""Between rounds. The first few messages can imply a rate of events below zero, which no intercept gives."""
 
 
 def weak_precision(columns: Columns, gaps: Floats, gram: Floats) -> Floats:
