@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 
 from bitlogit.arrays import Floats, Integers
 from bitlogit.data.matrix import Matrix
+from bitlogit.data.passes import at
 from bitlogit.errors import BitlogitError
 from bitlogit.glm.logistic import Chunk
 from bitlogit.glm.matrix import Layout, ModelMatrix
@@ -54,6 +55,8 @@ class Order:
         return Stream(self._seed, "order", self._site, page).permutation(size)
 
     def rows_at(self, span: range) -> Integers:
+        if self.pages == 1:
+            return self.shuffle(0)[at(span)]
         rows = [np.empty(0, np.int64)]
         for page, (start, stop) in enumerate(pairwise(self.starts)):
             if start < span.stop and span.start < stop:
@@ -93,7 +96,11 @@ class TableRows:
         return (chunk[:] for chunk in self._held[is_whole][1])
 
     def read(self, span: range) -> tuple[Floats, Floats]:
-        layout, packed = self._layout, self._shuffled(span)
+        return self._shuffled(span)
+
+    def _unpack(self, packed: Floats) -> tuple[Floats, Floats]:
+        """Features and labels. With no factors to write out, the features take the place of `packed`."""
+        layout = self._layout
         labels, present = np.fmax(packed[:, 0], 0), ~np.isnan(packed[:, 0])
         if layout.factors:
             count = 1 + len(layout.numeric)
@@ -103,6 +110,7 @@ class TableRows:
             features = packed if layout.intercept else packed[:, 1:]
         if layout.intercept:
             features[:, 0] = present
+        features.flags.writeable = labels.flags.writeable = False
         return features, labels
 
     @cached_property
@@ -130,14 +138,18 @@ class TableRows:
                 parts.clear()
 
     @cached_property
-    def _shuffled(self) -> Callable[[range], Floats]:
-        """Gives a copy of the packed rows at some positions."""
+    def _shuffled(self) -> Callable[[range], tuple[Floats, Floats]]:
+        """Gives the features and labels at some positions."""
         order, start = self._order, 0
         if order.pages == 1:
-            rows, shuffle = np.empty((len(self), self._width), np.float32), order.shuffle(0)
+            rows, places = np.empty((len(self), self._width), np.float32), np.empty(len(self), np.intp)
+            places[order.shuffle(0)] = np.arange(len(self))
             for chunk in self._chunks():
-                rows[start : (start := start + len(chunk))] = _pack(chunk)
-            return lambda span: rows.take(shuffle[span.start : span.stop], axis=0)
+                rows[places[start : (start := start + len(chunk))]] = np.ascontiguousarray(_pack(chunk))
+            if self._layout.factors:
+                return lambda span: self._unpack(rows[at(span)])
+            features, labels = self._unpack(rows)
+            return lambda span: (features[at(span)], labels[at(span)])
         file, ends = _RowFile(self._width), order.starts[:-1]
         for chunk in self._chunks():
             pages = order.pages_of(np.arange(start, start := start + len(chunk)))
@@ -147,7 +159,7 @@ class TableRows:
                 ends[page] += len(part)
         for page, (start, stop) in enumerate(pairwise(order.starts)):
             file.write(start, file.read(range(start, stop)).take(order.shuffle(page), axis=0))
-        return file.read
+        return lambda span: self._unpack(file.read(span))
 
 
 class _RowFile:

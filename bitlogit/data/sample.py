@@ -36,7 +36,7 @@ from bitlogit.protocol import cut
 DIGEST_BYTES = 4
 """A digest guards against a mistake, and no more of it need leave the node."""
 COLUMN_DIGEST_BYTES = 2
-PIECE_CELLS = 2**21
+PIECE_CELLS = 2**20
 GOLDEN = (5**0.5 - 1) / 2
 """The fractions of its multiples give each row a weight of its own."""
 
@@ -199,7 +199,8 @@ class Sample:
 
     def _column_digests(self, kept: Mask) -> bytes:
         """Of weighted sums over all the rows, rounded so that the order of adding doesn't show."""
-        numbers = [column for column in self.features if not column.levels]
+        # In the table's own order they can be read where they lie.
+        numbers = [column for column in map(self.column, self.names) if not column.levels]
         by_level = {column: np.zeros(len(column.levels)) for column in self.features if column.levels}
         totals = np.zeros(len(numbers))
         for rows in cut(range(len(kept)), PIECE_CELLS // max(len(numbers), 32)):
@@ -207,7 +208,7 @@ class Sample:
             multiples = np.arange(rows.start, rows.stop)[chosen] * GOLDEN
             weights = 1 + multiples - np.floor(multiples)
             if numbers:
-                totals += np.einsum("i,ij->j", weights, self.table.numbers(numbers, rows)[chosen])
+                totals += weights @ self.table.numbers(numbers, rows)[chosen]
             for column, sums in by_level.items():
                 sums += np.bincount(column.read(rows)[chosen], weights, len(sums))
         found = by_level | dict(zip(numbers, totals[:, None], strict=True))

@@ -162,7 +162,7 @@ class ModelMatrix:
         ]
         shape = len(self), len(scales) + len(dummies)
         scaled = np.empty_like(self.values, roots.dtype, "F" if dummies else "K", shape=shape)
-        np.subtract(self.values, centres, out=scaled[:, : len(scales)])
+        np.subtract(self.values, centres, out=scaled[:, : len(scales)], dtype=scaled.dtype)
         for position, (_, holds) in enumerate(dummies, len(scales)):
             scaled[:, position] = holds
         scaled *= roots[:, None]

@@ -123,13 +123,13 @@ class FirstLook:
         return np.delete(np.arange(len(self.root)), self.redundant)
 
 
-def first_look(task: Task, precision: float, prefix: Spans | None = None) -> FirstLook:
+def first_look(task: Task, precision: float) -> FirstLook:
     """One round on a prefix of the rows, and a second on all of them if that leaves a column in doubt.
 
     The scheme must list `Products` among its queries. A penalty tells collinear columns apart, so under `l2`
     they are kept, and share their effect. Constant ones still go.
     """
-    root = _mean_root(task, Products(task.dim, precision, FIRST_RIDGE), prefix or prefix_spans(task))
+    root = _mean_root(task, Products(task.dim, precision, FIRST_RIDGE), prefix_spans(task))
     if np.diag(root).all() and inflations(root, invert(root)).max() < 0.01 / FIRST_RIDGE:
         return FirstLook(root, ())
     spans = {site: range(rows) for site, rows in task.sites.items()}
@@ -153,17 +153,25 @@ def cheap_rows(dim: int) -> int:
     return max(CHEAP_PRODUCTS // max(dim, 32) ** 2, LEAST_ROWS_PER_COLUMN * dim)
 
 
-def prefix_spans(task: Task) -> dict[int, range]:
-    """About `cheap_rows` in all, from the start of each site's shuffled rows, or all if that is near.
+def prefix(sites: Mapping[int, int], wanted: float) -> dict[int, range]:
+    """About so many rows in all, from the start of each site's shuffled rows.
 
     A site gives whole blocks, and at most half its rows or else all, so that no node's floor is in the way.
     """
-    rows: Mapping[int, int] = task.sites
-    share = cheap_rows(task.dim) / sum(rows.values())
-    counts = {site: math.ceil(share * count / BLOCK_ROWS) * BLOCK_ROWS for site, count in rows.items()}
-    counts = {site: count if 2 * count <= rows[site] else rows[site] for site, count in counts.items()}
-    whole = 2 * sum(counts.values()) > sum(rows.values())
-    return {site: range(count) for site, count in (rows if whole else counts).items()}
+    blocks = wanted / sum(sites.values()) / BLOCK_ROWS
+    counts = {site: math.ceil(blocks * rows) * BLOCK_ROWS for site, rows in sites.items()}
+    return {site: range(count if 2 * count <= sites[site] else sites[site]) for site, count in counts.items()}
+
+
+def prefix_spans(task: Task) -> dict[int, range]:
+    """A prefix of about `cheap_rows`, or all the rows if that is near."""
+    sites = task.sites
+    spans = prefix(sites, cheap_rows(task.dim))
+    return (
+        prefix(sites, sum(sites.values()))
+        if 2 * sum(map(len, spans.values())) > sum(sites.values())
+        else spans
+    )
 
 
 def _mean_root(task: Task, query: Products, spans: Spans) -> Floats:

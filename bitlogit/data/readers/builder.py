@@ -2,7 +2,6 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -17,7 +16,7 @@ from bitlogit.data.readers.columns import MAX_LEVELS, Column
 from bitlogit.data.readers.numerals import LARGEST, is_date, is_quantity, parse_date, parse_number
 from bitlogit.data.readers.reading import Role
 from bitlogit.data.readers.spelling import MISSING, MISSING_NUMBER, case_may_matter, key, quoted, tidy
-from bitlogit.data.readers.store import Part, joined, narrowed
+from bitlogit.data.readers.store import Keeper, Part, joined, narrowed
 from bitlogit.errors import InputError
 
 LONGEST_LEVEL = 500
@@ -33,9 +32,7 @@ class _Spelling:
 
 
 class ColumnBuilder:
-    def __init__(
-        self, source: Source, position: int, role: Role, keep: Callable[[NDArray[Any]], Part]
-    ) -> None:
+    def __init__(self, source: Source, position: int, role: Role, keep: Keeper) -> None:
         self.name = tidy(source.names[position])
         self.fault: Fault | None = None
         self._source, self._position, self._role, self._keep = source, position, role, keep
@@ -133,9 +130,10 @@ class ColumnBuilder:
         if cells.numbers is not None:
             wordy = numbers == numbers if self._levels_only else np.abs(numbers) > np.float64(LARGEST)
             if wordy.any():
-                distinct, places = _distinct(numbers[wordy])
-                which = np.full(len(numbers), -1) if which is None else which.copy()
-                which[wordy] = len(texts) + places
+                chosen = slice(None) if wordy.all() else wordy
+                distinct, places = _distinct(numbers[chosen])
+                which = np.full(len(numbers), -1, np.int32) if which is None else which.copy()
+                which[chosen] = len(texts) + places
                 texts += map(str, distinct[: self._most_levels + 1])
                 which = np.minimum(which, len(texts) - 1)
         codes = None
@@ -273,5 +271,5 @@ def _distinct(values: NDArray[Any]) -> tuple[NDArray[Any], Integers]:
     low, high = values.min(), values.max()
     is_high = values != low
     if np.count_nonzero(is_high) == np.count_nonzero(values == high):
-        return np.array([low, high]), is_high.astype(np.intp)
+        return np.array([low, high]), is_high.astype(np.int32)
     return np.unique(values, return_inverse=True)

@@ -47,6 +47,7 @@ class Source(ABC):
     has_nulls = True  # whether the format can leave a cell empty, so that NA is text like any other
     decimal: str | None  # the mark that its numbers use, if that is known
     blank_rows = 0  # rows of bare separators
+    likely_rows = 0  # a generous guess, from a format whose columns can't be read one after another
 
     @abstractmethod
     def read(self, as_text: Mapping[int, bool]) -> Iterator[tuple[int, Cells]]:

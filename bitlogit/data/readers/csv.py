@@ -36,7 +36,7 @@ class CsvSource(Source):
 
     def __init__(self, head: Head, reading: Reading) -> None:
         self._path, self._encoding, self._first_cells = head.path, head.encoding, head.columns
-        self.title, self.names = head.path.name, head.header.names
+        self.title, self.names, self.likely_rows = head.path.name, head.header.names, head.likely_rows
         self._separator, self._header_lines = head.header.separator, head.header.last_line
         self._empty = [""]  # the spellings of a missing number that Arrow has met
         # Columns of codes or free text have a say only if those to be fitted show no mark.

@@ -19,6 +19,8 @@ SEPARATORS = "\t;|, "
 SEARCHED_ROWS = 100
 ENOUGH_VOTES = 20
 HEAD_BYTES = 2**18
+SPARE = 1.03
+"""Later lines may be a little shorter than the first, and so more."""
 
 
 @dataclass(frozen=True)
@@ -51,6 +53,7 @@ class Head:
             if len(cells) == width or any(map(str.strip, cells))
         ]
         self.columns: list[Sequence[str]] = list(zip(*rows, strict=False)) or [()] * width
+        self.likely_rows = round(SPARE * len(lines) * path.stat().st_size / len(first))
         self._votes = cache(lambda position: mark_votes(self.columns[position]))
 
     def serves(self, encoding: str, wanted: Set[str]) -> bool:

@@ -7,17 +7,15 @@ import stat
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
 import xxhash
-from numpy.typing import NDArray
 
 from bitlogit.data.readers.cells import Fault, Source
 from bitlogit.data.readers.columns import Column
 from bitlogit.data.readers.csv_head import Head
 from bitlogit.data.readers.reading import Reading
 from bitlogit.data.readers.spelling import key
-from bitlogit.data.readers.store import Part, Store
+from bitlogit.data.readers.store import Keeper, Store
 from bitlogit.data.readers.tables import Tabular, Wanted
 from bitlogit.errors import InputError
 
@@ -53,8 +51,8 @@ class TableFile(Tabular):
                     hashlib.file_digest(file, lambda: digest)
         return digest.hexdigest()
 
-    def _keep(self, array: NDArray[Any]) -> Part:
-        return self._store.keep(array)
+    def _keeper(self, source: Source) -> Keeper:
+        return self._store.keeper(source.likely_rows)
 
     def _open(self, reading: Reading) -> tuple[object, Source]:
         # The formats are imported here, so that a process that reads no file never loads PyArrow.

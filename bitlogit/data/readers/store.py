@@ -4,6 +4,7 @@ import os
 import resource
 import tempfile
 import weakref
+from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import IO, Any
@@ -46,6 +47,7 @@ class OnDisk:
 
 
 Part = NDArray[Any] | OnDisk
+Keeper = Callable[[NDArray[Any]], Part]
 
 
 class Store:
@@ -55,14 +57,29 @@ class Store:
         self._free: NDArray[np.uint8] = np.empty(0 if 0 < limit < TIGHT_BYTES else MEMORY_BYTES, np.uint8)
         self._file: _Descriptor | None = None
 
-    def keep(self, array: NDArray[Any]) -> Part:
-        """A copy, in float32 if that loses nothing."""
-        array = narrowed(array) if array.dtype == np.float64 else array
-        if array.nbytes > len(self._free):
-            return self._write(array)
-        kept = self._free[: array.nbytes].view(array.dtype)
-        kept[:], self._free = array, self._free[array.nbytes + -array.nbytes % ALIGNMENT :]
-        return kept
+    def keeper(self, rows: int) -> Keeper:
+        """For the parts of one column. Room for so many rows is set aside, so that they lie end to end."""
+        room: NDArray[Any] = np.empty(0)
+
+        def keep(array: NDArray[Any]) -> Part:
+            """A copy, in float32 if that loses nothing."""
+            nonlocal room, rows
+            array = narrowed(array) if array.dtype == np.float64 else array
+            if array.dtype != room.dtype or len(array) > len(room):
+                if array.nbytes > len(self._free):
+                    return self._write(array)
+                size = rows * array.itemsize
+                room = self._take(size if array.nbytes < size <= len(self._free) else array.nbytes)
+                room, rows = room.view(array.dtype), 0
+            kept, room = room[: len(array)], room[len(array) :]
+            kept[:] = array
+            return kept
+
+        return keep
+
+    def _take(self, size: int) -> NDArray[np.uint8]:
+        taken, self._free = self._free[:size], self._free[size + -size % ALIGNMENT :]
+        return taken
 
     def _write(self, array: NDArray[Any]) -> OnDisk:
         try:

@@ -4,11 +4,9 @@ from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
-from numpy.typing import NDArray
 
 from bitlogit.arrays import Floats
 from bitlogit.data.readers.builder import ColumnBuilder
@@ -16,7 +14,7 @@ from bitlogit.data.readers.cells import Fault, Source, refusal
 from bitlogit.data.readers.columns import Column
 from bitlogit.data.readers.reading import ID, Reading, Role
 from bitlogit.data.readers.spelling import is_unnamed, key, listed, quoted, tidy
-from bitlogit.data.readers.store import Part
+from bitlogit.data.readers.store import Keeper
 from bitlogit.errors import InputError
 from bitlogit.protocol.limits import MAX_DIM
 
@@ -90,8 +88,8 @@ class Tabular(ABC):
     def _open(self, reading: Reading) -> tuple[object, Source]:
         """The source, after a key that is equal whenever it would give the same cells."""
 
-    def _keep(self, array: NDArray[Any]) -> Part:
-        return array
+    def _keeper(self, source: Source) -> Keeper:
+        return lambda array: array
 
     def header(self, reading: Reading) -> list[str]:
         """The columns' names. This reads no more than the head of a file."""
@@ -120,7 +118,7 @@ class Tabular(ABC):
     def _read(self, source: Source, wanted: list[Wanted]) -> dict[Wanted, Column | Fault]:
         builders: dict[int, dict[Role, ColumnBuilder]] = defaultdict(dict)
         for position, role in wanted:
-            builders[position][role] = ColumnBuilder(source, position, role, self._keep)
+            builders[position][role] = ColumnBuilder(source, position, role, self._keeper(source))
         as_text = {at: any(role.text for role in builders[at]) for at in sorted(builders)}
         for position, cells in source.read(as_text):
             for builder in builders[position].values():

@@ -9,9 +9,8 @@ import numpy as np
 from bitlogit.arrays import Floats, Integers
 from bitlogit.glm.logistic import LEAST_VARIANCE
 from bitlogit.glm.roots import invert, root_of
-from bitlogit.protocol import BLOCK_ROWS
 from bitlogit.quantisers.base import row_norms
-from bitlogit.schemes.first_look import LEAST_ROWS_PER_COLUMN, cheap_rows, first_look
+from bitlogit.schemes.first_look import LEAST_ROWS_PER_COLUMN, cheap_rows, first_look, prefix
 from bitlogit.schemes.hessian_code import DOUBLE_RIDGE, harmless_ridge, inflations
 from bitlogit.schemes.score.channel import DecodedRound
 from bitlogit.schemes.score.lengths import LengthLaw, Weighting
@@ -69,7 +68,7 @@ class SiteLaw(LengthLaw):
         query = Hessian(
             theta.astype(np.float32), precision, max(harmless_ridge(precision, inflation), DOUBLE_RIDGE)
         )
-        spans = self._prefix(self._sample * (FINAL_SAMPLE if final else 1))
+        spans = prefix(self._task.sites, self._sample * (FINAL_SAMPLE if final else 1))
         roots, sites = dict(self._task.ask(query, spans)), self._task.sites
         parts = (each.T @ each * (sites[site] / len(spans[site])) for site, each in roots.items())
         hessian = sum(parts, 0 * self.gram) / sum(sites[site] for site in roots)
@@ -81,7 +80,7 @@ class SiteLaw(LengthLaw):
         task, measured = self._task, self._measured
         holds = all(span.stop <= measured[site].stop for site, span in spans.items() if site in measured)
         if whitening.quantised.size and not (whitening is self._whitening and holds):
-            sample = self._prefix(cheap_rows(task.dim) // 4)
+            sample = prefix(task.sites, cheap_rows(task.dim) // 4)
             if whitening is not self._whitening:
                 measured, self._lengths = {}, []
             ahead = {site: self._ahead(sample[site], spans.get(site), site) for site in sample}
@@ -134,15 +133,6 @@ class SiteLaw(LengthLaw):
         # Such high powers see only the farthest rows, however few or many they are.
         squares, lengths = total[3:] / total[2]
         return Probe(total[:2], np.sqrt(squares), total[2] / squares**2, np.sqrt(lengths))
-
-    def _prefix(self, wanted: float) -> dict[int, range]:
-        """About so many rows in all, in whole blocks. A site gives at most half its rows, or else all."""
-        sites = self._task.sites
-        blocks = wanted / sum(sites.values()) / BLOCK_ROWS
-        counts = {site: math.ceil(blocks * rows) * BLOCK_ROWS for site, rows in sites.items()}
-        return {
-            site: range(count if 2 * count <= sites[site] else sites[site]) for site, count in counts.items()
-        }
 
     def _ahead(self, sample: range, span: range | None, site: int) -> range:
         """A site's rows from those about to speak, to some way beyond them."""

@@ -67,8 +67,7 @@ class ColumnRanges(Summary[tuple[Floats, Floats]]):
         ends: list[Floats] = []
         for block in blocks:
             values = block.features
-            squares = np.square(values, dtype=float)
-            powers += [np.ones(len(values)) @ squares, np.einsum("ij,ij->j", squares, squares)]
+            powers += _even_powers(values)
             if not (ends and is_many[1:].all()):  # the first column may be the intercept
                 ends += [values.min(axis=0), values.max(axis=0)]
                 is_many |= ((values > ends[-2]) & (values < ends[-1])).any(axis=0)
@@ -82,6 +81,14 @@ class ColumnRanges(Summary[tuple[Floats, Floats]]):
         sizes = reader.read_positive(2 * self.dim + int((gaps > 0).sum()), PRECISION)
         gaps[gaps > 0] = sizes[2 * self.dim :]
         return sizes[: 2 * self.dim].reshape(2, -1), gaps
+
+
+def _even_powers(values: Floats) -> Floats:
+    """(2, dim): sums of squares and of fourth powers, in the values' precision unless they overflow it."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        ones, squares = np.ones(len(values), values.dtype), np.square(values)
+        sums = np.array([ones @ squares, ones @ np.square(squares, out=squares)])
+    return sums if values.dtype == float or np.isfinite(sums).all() else _even_powers(values.astype(float))
 
 
 class LengthCounts(NamedTuple):
