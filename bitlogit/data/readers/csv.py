@@ -22,8 +22,6 @@ WINDOW_BYTES = 2**22
 WINDOW_BYTES_A_COLUMN = 2**14
 """A wide table gets longer windows, or handing each column over would take longer than parsing it."""
 LONGEST_WINDOW = 2**24
-BLOCKS = 8
-"""Arrow parses a window in this many, so that each stays in the cache."""
 FIRST_ROWS = 50
 FEW_VALUES = 100
 REWRITTEN_CELLS = 2**18
@@ -97,30 +95,24 @@ class CsvSource(Source):
         self, window: bytes, more: Iterator[bytes], positions: list[int], plain: set[int]
     ) -> Iterator[tuple[bytes, list[Any]]]:
         """Lines, with their columns."""
-        if is_plain(window, self._separator):
-            for blocks in (BLOCKS, 1):  # a line must fit in a block
-                if columns := self._parse(window, positions, plain, blocks):
-                    yield window, columns
-                    return
+        if is_plain(window, self._separator) and (columns := self._parse(window, positions, plain)):
+            yield window, columns
+            return
         rows = Records(self._separator, len(self.names), self._encoding).parse(window, more)
         try:
             while batch := list(islice(rows, REWRITTEN_CELLS // len(self.names) + 1)):
                 text = io.StringIO()
                 csv.writer(text, delimiter=self._separator).writerows(batch)
-                yield (lines := text.getvalue().encode()), self._parse(lines, positions, plain, 1)
+                yield (lines := text.getvalue().encode()), self._parse(lines, positions, plain)
         except Malformed:
             max(self._lines_of_rows())  # which meets the same fault, and knows its line
             raise
 
-    def _parse(self, window: bytes, positions: list[int], plain: set[int], blocks: int) -> list[Any]:
+    def _parse(self, window: bytes, positions: list[int], plain: set[int]) -> list[Any]:
         """Nothing if a row has the wrong width. A column leaves `plain` once it holds more than numbers."""
         names = list(map(str, range(len(self.names))))
-        reading = arrow_csv.ReadOptions(
-            use_threads=False, block_size=len(window) // blocks + 1, column_names=names
-        )
-        parsing = arrow_csv.ParseOptions(
-            delimiter=self._separator, newlines_in_values=blocks == 1, ignore_empty_lines=len(names) > 1
-        )
+        reading = arrow_csv.ReadOptions(use_threads=False, block_size=len(window) + 1, column_names=names)
+        parsing = arrow_csv.ParseOptions(delimiter=self._separator, ignore_empty_lines=len(names) > 1)
         while True:
             types = {names[at]: pa.float64() if at in plain else TEXT for at in positions}
             converting = arrow_csv.ConvertOptions(
@@ -132,7 +124,7 @@ class CsvSource(Source):
             )
             try:
                 table = arrow_csv.read_csv(pa.py_buffer(window), reading, parsing, converting, arrow.POOL)
-                return [column.combine_chunks(arrow.POOL) for column in table.columns]
+                return [_in_one(column) for column in table.columns]
             except pa.ArrowInvalid as error:
                 if not plain or "conversion error" not in str(error):
                     return []
@@ -152,6 +144,11 @@ class CsvSource(Source):
         except Malformed as fault:
             line, why = fault.args
             raise InputError(f"{self.title}, line {self._header_lines + line}: {why}") from None
+
+
+def _in_one(column: Any) -> Any:
+    """`combine_chunks` would copy even a single one."""
+    return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks(arrow.POOL)
 
 
 def _blank_rows(window: bytes, separator: str, width: int) -> int:

@@ -13,6 +13,7 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 from numpy.typing import NDArray
 
+from bitlogit.arrays import keep_freed_memory
 from bitlogit.errors import BitlogitError
 
 MEMORY_BYTES = 2**27
@@ -52,6 +53,7 @@ Keeper = Callable[[NDArray[Any]], Part]
 
 class Store:
     def __init__(self) -> None:
+        keep_freed_memory()  # each window would otherwise be parsed in fresh pages
         limit, _ = resource.getrlimit(resource.RLIMIT_AS)
         # It takes no memory until it is written, and then in huge pages, which are much quicker to fill.
         self._free: NDArray[np.uint8] = np.empty(0 if 0 < limit < TIGHT_BYTES else MEMORY_BYTES, np.uint8)
