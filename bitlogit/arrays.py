@@ -18,6 +18,12 @@ def sigmoid(logits: Floats) -> Floats:
     return 1 / (1 + odds_against)
 
 
+def sum_of_rows(weights: Floats, matrix: Floats) -> Floats:
+    """weights @ matrix. `@` holds Python's lock when its result is small, and `dot` copies a strided view."""
+    total: Floats = np.dot(weights, matrix) if matrix.flags.forc else weights @ matrix
+    return total
+
+
 def keep_freed_memory() -> None:
     """Spare each block's temporary arrays being mapped and faulted in anew, which triples the time to decode.
 

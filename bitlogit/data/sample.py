@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from bitlogit.arrays import Floats
+from bitlogit.arrays import Floats, sum_of_rows
 from bitlogit.data import checks
 from bitlogit.data.formula import Expression
 from bitlogit.data.labels import distinct_values, is_positive, label_key, places_among
@@ -208,7 +208,7 @@ class Sample:
             multiples = np.arange(rows.start, rows.stop)[chosen] * GOLDEN
             weights = 1 + multiples - np.floor(multiples)
             if numbers:
-                totals += weights @ self.table.numbers(numbers, rows)[chosen]
+                totals += sum_of_rows(weights, self.table.numbers(numbers, rows)[chosen])
             for column, sums in by_level.items():
                 sums += np.bincount(column.read(rows)[chosen], weights, len(sums))
         found = by_level | dict(zip(numbers, totals[:, None], strict=True))

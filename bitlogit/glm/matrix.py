@@ -11,7 +11,7 @@ from functools import cache, cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from bitlogit.arrays import Floats, Integers
+from bitlogit.arrays import Floats, Integers, sum_of_rows
 
 Picked = slice | Integers | NDArray[np.bool_]
 
@@ -109,7 +109,7 @@ class ModelMatrix:
         """Xᵀ·weights, (dim,)."""
         layout, (centres, scales) = self.layout, self.layout.deferred
         sums = np.full(layout.dim, total := weights.sum(dtype=np.float64))
-        sums[layout.numeric] = (weights @ self.values - total * centres) / scales
+        sums[layout.numeric] = (sum_of_rows(weights, self.values) - total * centres) / scales
         for factor, places in zip(layout.factors, self._places, strict=True):
             sums[factor.start : factor.stop] = np.bincount(places, weights, len(factor) + 1)[1:]
         return sums
@@ -120,13 +120,13 @@ class ModelMatrix:
         with np.errstate(over="ignore", invalid="ignore"):
             roots = np.sqrt(weights).astype(dtype, copy=False)
             columns, scales, scaled = self._narrow_columns(roots)
-            products = scaled.T @ scaled
+            products = np.dot(scaled.T, scaled)
         if dtype is not np.float64 and not np.isfinite(products).all():
             return self.gram(weights)
         gram[np.ix_(columns, columns)] = products / np.outer(scales, scales)
         if layout.intercept:
             gram[0, 0] = weights.sum(dtype=np.float64)
-            gram[0, columns] = gram[columns, 0] = roots @ scaled / scales
+            gram[0, columns] = gram[columns, 0] = sum_of_rows(roots, scaled) / scales
         wide = [
             pair for pair in zip(layout.factors, self._places, strict=True) if len(pair[0]) > NARROW_FACTOR
         ]
