@@ -11,6 +11,7 @@ from bitlogit.engine.policy import DEFAULT_MIN_ROWS
 from bitlogit.errors import InputError
 from bitlogit.schemes import SCHEMES
 from bitlogit_cli.options import add_design_arguments, parameter
+from bitlogit_cli.process import importing
 from bitlogit_node.limits import Limits
 from bitlogit_proto.channels import DEFAULT_DEADLINE
 
@@ -116,7 +117,8 @@ def table_from(arguments: Namespace) -> TableSpec:
 
 
 def job_from(arguments: Namespace, data: Experiment | TableSpec) -> Job:
-    return keywords.fit_job(vars(arguments) | {"parameters": dict(arguments.parameter or ())}, data)
+    with importing():  # the scheme
+        return keywords.fit_job(vars(arguments) | {"parameters": dict(arguments.parameter or ())}, data)
 
 
 def run_at_sites(arguments: Namespace, job: Job) -> int:
@@ -129,8 +131,9 @@ def run_at_sites(arguments: Namespace, job: Job) -> int:
         from bitlogit_cli.running import run_in_study
 
         return run_in_study(arguments, job)
-    from bitlogit.data.site_names import name_files, refuse_identical
-    from bitlogit_cli.launcher import launch
+    with importing():
+        from bitlogit.data.site_names import name_files, refuse_identical
+        from bitlogit_cli.launcher import launch
 
     files = name_files(arguments.files)
     if job.data.design is None and job.data.hides_copies:

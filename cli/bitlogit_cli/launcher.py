@@ -11,7 +11,7 @@ import os
 import signal
 import sys
 from argparse import Namespace
-from collections.abc import Callable, Mapping, Sequence, Set
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
 from contextlib import closing, suppress
 from dataclasses import replace
 from importlib import import_module
@@ -25,6 +25,7 @@ from bitlogit.data.spec import TableSpec
 from bitlogit.engine.job import Job
 from bitlogit.errors import BitlogitError, InputError
 from bitlogit_cli import terminal
+from bitlogit_cli.process import importing
 from bitlogit_coordinator.folder import INVITE, fresh_folder
 from bitlogit_coordinator.settings import Settings
 from bitlogit_node.account import Account
@@ -38,13 +39,6 @@ if TYPE_CHECKING:
 RUNS = Path("runs")
 RESTARTS_EACH = 3
 """Nodes that are killed more often than this are probably out of memory."""
-FILE_MODULES = (
-    "bitlogit_node.site_file",
-    "bitlogit.engine.table_guard",
-    "bitlogit.data.readers.csv",
-    "bitlogit.data.readers.parquet",
-)
-"""What every node with a file needs. Imported before the fork, it is loaded once and shared."""
 STOP_SIGNALS = {signal.SIGINT, signal.SIGTERM}
 
 
@@ -62,14 +56,24 @@ def launch(arguments: Namespace, job: Job, files: Mapping[str, Path], limits: Li
         NodeSettings(folder / INVITE, folder / "nodes", name, file, encoding, limits, math.inf, local=True)
         for name, file in sites
     ]
-    if files:
-        os.environ.setdefault("JE_ARROW_MALLOC_CONF", "background_thread:false")  # no thread before a fork
-        for module in FILE_MODULES:
+    os.environ.setdefault("JE_ARROW_MALLOC_CONF", "background_thread:false")  # no thread before a fork
+    with importing():
+        for module in _node_modules(files.values()):
             import_module(module)
     with LocalNodes(wanted, selection) as nodes:
-        from bitlogit_cli.running import run_in_folder
+        with importing():
+            from bitlogit_cli.running import run_in_folder
 
         return run_in_folder(arguments, settings, folder, nodes=nodes)
+
+
+def _node_modules(files: Iterable[Path]) -> Iterator[str]:
+    """What the nodes are likely to import as they go. Imported before the fork, it is loaded only once."""
+    yield "grpc._channel"
+    for file in files:
+        yield from ("bitlogit_node.site_file", "bitlogit.engine.table_guard")
+        is_parquet = file.suffix.lower() in (".parquet", ".pq") or file.is_dir()
+        yield "bitlogit.data.readers.parquet" if is_parquet else "bitlogit.data.readers.csv"
 
 
 def _selection(job: Job) -> "Selection | None":

@@ -8,8 +8,10 @@ from collections.abc import Callable, Sequence
 from importlib import import_module
 from typing import NoReturn
 
+from bitlogit import __version__
 from bitlogit.errors import BitlogitError, InputError
 from bitlogit_cli.address_space import fit_address_space
+from bitlogit_cli.process import QuickExit, importing
 from bitlogit_cli.terminal import log
 
 COMMANDS = {
@@ -44,7 +46,11 @@ def main(argv: Sequence[str] | None = None) -> int:
     os.environ.update(dict.fromkeys(BLAS_THREADS, "1"))
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")  # its faults are reported in our own words
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")  # its own reserves a gigabyte of addresses
-    return exit_status(lambda: _dispatch(sys.argv[1:] if argv is None else argv))
+    if argv is not None:  # the process is the caller's
+        return exit_status(lambda: _dispatch(argv))
+    ending = QuickExit()
+    ending.status = exit_status(lambda: _dispatch(sys.argv[1:]))
+    return ending.status
 
 
 def exit_status(action: Callable[[], int]) -> int:
@@ -76,13 +82,12 @@ def _dispatch(argv: Sequence[str]) -> int:
     for name, summary in COMMANDS.items():
         command = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
         if name in argv[:1]:
-            module = import_module(f"bitlogit_cli.commands.{name}")
+            with importing():
+                module = import_module(f"bitlogit_cli.commands.{name}")
             module.add_arguments(command)
             return int(module.execute(command.parse_args(argv[1:])))
     if not parser.parse_args(argv).version:
         parser.print_help(sys.stderr)
         return InputError.exit_status
-    from importlib.metadata import version
-
-    print("bitlogit", version("bitlogit"))
+    print("bitlogit", __version__)
     return 0

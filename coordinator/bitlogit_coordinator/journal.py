@@ -12,6 +12,7 @@ from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import Any, Self
 
+from bitlogit import __version__
 from bitlogit.errors import BitlogitError, InputError
 from bitlogit.journal.log import Damaged, RecordFile
 from bitlogit.journal.rounding import arithmetic
@@ -37,16 +38,9 @@ class Member:
 
 
 @cache
-def release() -> str:
-    from importlib.metadata import version
-
-    return version("bitlogit")
-
-
-@cache
 def platform() -> str:
     """On one platform, the same frames give the same result to the last digit and word."""
-    return f"{release()}/{arithmetic()}"
+    return f"{__version__}/{arithmetic()}"
 
 
 class Journal:
@@ -100,7 +94,7 @@ class Journal:
         """Write the first record, unless the run is being resumed."""
         if not self.run:
             begin = stored.Begin(format=FORMAT, run=secrets.token_hex(8), settings=settings.to_json())
-            begin.release, begin.revision = release(), settings.revision
+            begin.release, begin.revision = __version__, settings.revision
             self.write(stored.Record(begin=begin))
 
     def attempt(self, address: object) -> None:
