@@ -8,7 +8,7 @@ quotients grow exponentially, so that one outlier is cheap. The groups' orders g
 import math
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from bitlogit.arrays import Bits, Floats, Integers
 from bitlogit.errors import ProtocolError
@@ -25,6 +25,7 @@ ALL_ZERO = -1
 BUCKET_BITS = np.maximum(np.arange(MAX_WIDTH + 4) - 3, 0)
 BUCKET_STARTS = np.cumsum(1 << BUCKET_BITS) - (1 << BUCKET_BITS)
 SMALL_BUCKETS = np.searchsorted(BUCKET_STARTS, np.arange(4096), side="right") - 1
+PLACES = 1 << np.arange(MAX_WIDTH)
 LOG_RANGE = 200.0
 """Positive values lie within e^±200, so that products of a few stay finite."""
 
@@ -33,12 +34,12 @@ def encode(values: ArrayLike, step: Floats | float = 1.0) -> bytes:
     """Code each value to within half its `step`, which is one number or one for each value."""
     with np.errstate(all="ignore"):
         levels = np.rint(np.asarray(values, np.float64) / step).reshape(-1)
-    if not np.all(np.abs(levels) < 2.0 ** (MAX_WIDTH - 1)):
+    if not np.abs(levels).max(initial=0) < 2.0 ** (MAX_WIDTH - 1):
         raise ProtocolError("A sum is not finite, or is too large for the precision that was asked for.")
     naturals = _fold(levels.astype(np.int64))
     orders = _best_orders(naturals)
-    changes = _fold(np.diff(orders, prepend=0))
-    each = np.repeat(orders, GROUP)[: len(naturals)]
+    changes = _fold(_steps(orders, 0))
+    each = orders.repeat(GROUP)[: len(naturals)]
     sent = each != ALL_ZERO
     return pack(np.concatenate(_rice(changes, np.zeros_like(changes)) + _rice(naturals[sent], each[sent])))
 
@@ -67,10 +68,10 @@ class Reader:
     def read(self, shape: Shape, step: Floats | float = 1.0) -> Floats:
         """The next part, as `encode` made it. float64, and always finite."""
         levels = np.zeros(shape)
-        orders = np.cumsum(_unfold(self._rice(np.zeros(-(-levels.size // GROUP), np.int64))))
-        if np.any((orders < ALL_ZERO) | (orders > MAX_WIDTH)):
+        orders = _unfold(self._rice(np.zeros(-(-levels.size // GROUP), np.int64))).cumsum()
+        if ((orders < ALL_ZERO) | (orders > MAX_WIDTH)).any():
             raise _malformed("a code's order is out of range")
-        each = np.repeat(orders, GROUP)[: levels.size]
+        each = orders.repeat(GROUP)[: levels.size]
         sent = each != ALL_ZERO
         levels.reshape(-1)[sent] = _unfold(self._rice(each[sent]))
         if self._take(-self._position % 8).any():
@@ -111,19 +112,20 @@ class Reader:
         if not count:
             return orders
         for room in (4, len(BUCKET_BITS)):  # bits a value: the first is nearly always enough
-            ends = np.flatnonzero(unpack(self._payload, self._position, room * count))[:count]
+            ends = unpack(self._payload, self._position, room * count).view(bool).nonzero()[0][:count]
             if len(ends) == count:
                 break
         else:
             raise _malformed("it is too short")
         self._position += int(ends[-1]) + 1
-        buckets = np.diff(ends, prepend=-1) - 1
+        buckets = _steps(ends, -1) - 1
         if buckets.max() >= len(BUCKET_BITS) or (widths := orders + BUCKET_BITS[buckets]).max() > MAX_WIDTH:
             raise _malformed("a value is out of range")
-        naturals: Integers = BUCKET_STARTS[buckets] << orders
-        for plane in range(widths.max()):
-            wide = np.flatnonzero(widths > plane)
-            naturals[wide] += self._take(len(wide)).astype(np.int64) << plane
+        held = _held(widths)
+        planes = np.zeros(held.shape, np.uint8)
+        planes[held] = self._take(int(widths.sum()))
+        remainders = np.einsum("p,pv->v", PLACES[: len(planes)], planes)
+        naturals: Integers = (BUCKET_STARTS[buckets] << orders) + remainders
         return naturals
 
 
@@ -131,24 +133,35 @@ def _rice(naturals: Integers, orders: Integers) -> list[Bits]:
     """All the buckets in unary, then the remainders, one binary place at a time."""
     buckets = _buckets(naturals, orders)
     unary = np.zeros(int(buckets.sum()) + len(buckets), np.uint8)
-    unary[np.cumsum(buckets + 1) - 1] = 1
+    unary[(buckets + 1).cumsum() - 1] = 1
     remainders, widths = naturals - (BUCKET_STARTS[buckets] << orders), orders + BUCKET_BITS[buckets]
-    planes = (remainders[widths > plane] >> plane & 1 for plane in range(widths.max(initial=0)))
-    return [unary, *(plane.astype(np.uint8) for plane in planes)]
+    held, octets = _held(widths), remainders.astype("<i8").view(np.uint8).reshape(-1, 8)
+    return [unary, np.unpackbits(octets, axis=1, count=len(held), bitorder="little").T[held]]
+
+
+def _held(widths: Integers) -> NDArray[np.bool_]:
+    """(places, values): which binary places each remainder has."""
+    return np.arange(widths.max(initial=0), dtype=np.uint8)[:, None] < widths.astype(np.uint8)
+
+
+def _steps(integers: Integers, start: int) -> Integers:
+    """`np.diff` with `prepend`, whose own overhead is most of the cost of a short part."""
+    steps: Integers = integers - np.concatenate([[start], integers[:-1]])
+    return steps
 
 
 def _best_orders(naturals: Integers) -> Integers:
     starts = np.arange(0, len(naturals), GROUP)
     if not len(starts):
         return starts
-    sizes = np.diff(starts, append=len(naturals))
+    sizes = np.minimum(len(naturals) - starts, GROUP)
     typical = np.add.reduceat(np.log1p(naturals), starts) / (sizes * math.log(2))
-    candidates = np.clip(typical.astype(np.int64) + np.arange(-1, 3)[:, None], 0, MAX_WIDTH - 1)
-    costs = []
-    for orders in candidates:
-        buckets = _buckets(naturals, np.repeat(orders, sizes))
-        costs.append(np.add.reduceat(buckets + BUCKET_BITS[buckets], starts) + orders * sizes)
-    return np.where(typical > 0, np.choose(np.argmin(costs, axis=0), candidates), ALL_ZERO)
+    candidates = np.minimum(
+        np.maximum(typical.astype(np.int64) + np.arange(-1, 3)[:, None], 0), MAX_WIDTH - 1
+    )
+    buckets = _buckets(naturals, candidates.repeat(sizes, axis=1))
+    costs = np.add.reduceat(buckets + BUCKET_BITS[buckets], starts, axis=1) + candidates * sizes
+    return np.where(typical > 0, candidates[costs.argmin(axis=0), starts // GROUP], ALL_ZERO)
 
 
 def _buckets(naturals: Integers, orders: Integers) -> Integers:
