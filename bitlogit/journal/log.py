@@ -122,8 +122,8 @@ def replace_file(path: Path, content: bytes, mode: int = 0o666) -> None:
 
 def note(path: Path, line: str) -> None:
     """Add a dated line to a log for people. A full disk is for the next record to report."""
-    with suppress(OSError), open(path, "a", encoding="utf-8", opener=partial(os.open, mode=0o600)) as file:
-        file.write(f"{time.strftime('%Y-%m-%d %H:%M:%S')} {printable(line)}\n")
+    with suppress(OSError), open(path, "ab", buffering=0, opener=partial(os.open, mode=0o600)) as file:
+        file.write(f"{time.strftime('%Y-%m-%d %H:%M:%S')} {printable(line)}\n".encode())
 
 
 @contextmanager

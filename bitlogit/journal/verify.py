@@ -8,7 +8,7 @@ import hashlib
 import io
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import astuple, fields
+from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
@@ -52,7 +52,7 @@ def ledger_csv(ledger: Ledger) -> bytes:
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
     writer.writerow(["site", "round", *(column.name for column in fields(Entry))])
-    writer.writerows([*key, *astuple(entry)] for key, entry in sorted(ledger.entries.items()))
+    writer.writerows([*key, *vars(entry).values()] for key, entry in sorted(ledger.entries.items()))
     return text.getvalue().encode()
 
 
@@ -60,5 +60,5 @@ def verify_counts(path: Path, result: Mapping[str, Any], ledger: Ledger) -> None
     """The bits and bytes that a result states, for the run and each site, must be the ledger's."""
     for site, part in [(None, result), *enumerate(result["sites"])]:
         stated = [*(part["uplink"][key] for key in UPLINK), part["downlink"]["wire_bytes"]]
-        if stated != (counted := list(astuple(ledger.total(site)))):
+        if stated != (counted := list(vars(ledger.total(site)).values())):
             raise Damaged(f"{path} gives messages, bits and bytes as {stated}, but the journal as {counted}.")

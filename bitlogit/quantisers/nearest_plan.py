@@ -6,6 +6,7 @@ rule on the stretched vectors, which descends the variance of the unbiased code.
 """
 
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 
@@ -50,7 +51,11 @@ class _Codebook:
 
     def wide_stretches(self, count: int) -> Floats:
         """From too weak to reach any word, to as good as endless."""
-        return np.geomspace(self.lengths.min() / 2, 100 * self.lengths.max() / self.cosine.best_of(1), count)
+        return np.geomspace(self.lengths.min() / 2, self.endless_stretch, count)
+
+    @property
+    def endless_stretch(self) -> float:
+        return float(100 * self.lengths.max() / _mean(self.cosine))
 
 
 @dataclass(frozen=True)
@@ -89,6 +94,11 @@ def plan_nearest(dim: int, bits: int, law: NormLaw) -> Plan:
     return Plan(state, best.energy - law.energy)
 
 
+@cache
+def _mean(cosine: Cosine) -> float:
+    return cosine.best_of(1)
+
+
 def _class_counts(axes: int) -> Integers:
     edges = np.arange(axes) if axes <= 8 else [*np.round(axes * CLASS_EDGES), 1, axes - 1]
     return np.diff(sorted({*edges, axes}))[::-1].astype(np.intp)
@@ -107,11 +117,11 @@ def _first_lengths(cosine: Cosine, counts: Integers, law: NormLaw) -> Floats:
 
 def _within_reach(book: _Codebook, reach: float) -> _Codebook:
     """Lengthen the longest word if an endless stretch would fall short of the reach."""
-    if book.contest(book.wide_stretches(2)[1:], nodes=16)[2][0] >= REACH_MARGIN * reach:
+    if book.contest(np.array([book.endless_stretch]), nodes=16)[2][0] >= REACH_MARGIN * reach:
         return book
     # Each variant's longest word alone carries this share of its length.
     lengths = book.lengths.copy()
-    carry = book.cosine.best_of(1) / (2 if lengths.shape[1] == 1 else 1) / len(lengths)
+    carry = _mean(book.cosine) / (2 if lengths.shape[1] == 1 else 1) / len(lengths)
     lengths[lengths[:, -1].argmax(), -1] += max(REACH_MARGIN * reach / carry - lengths[:, -1].sum(), 0)
     return _Codebook(book.cosine, book.counts, lengths)
 
