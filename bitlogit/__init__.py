@@ -19,8 +19,6 @@ if TYPE_CHECKING:
     from bitlogit.api.study import Study, connect
     from bitlogit.errors import BitlogitError, InputError
 
-__version__ = "0.2.0"
-
 __all__ = [
     "BitlogitError",
     "Coefficient",

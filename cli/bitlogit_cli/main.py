@@ -8,8 +8,8 @@ from collections.abc import Callable, Sequence
 from importlib import import_module
 from typing import NoReturn
 
-from bitlogit import __version__
 from bitlogit.errors import BitlogitError, InputError
+from bitlogit.journal.release import RELEASE
 from bitlogit_cli.address_space import fit_address_space
 from bitlogit_cli.process import QuickExit, importing
 from bitlogit_cli.terminal import log
@@ -89,5 +89,5 @@ def _dispatch(argv: Sequence[str]) -> int:
     if not parser.parse_args(argv).version:
         parser.print_help(sys.stderr)
         return InputError.exit_status
-    print("bitlogit", __version__)
+    print("bitlogit", RELEASE)
     return 0

@@ -12,9 +12,9 @@ from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import Any, Self
 
-from bitlogit import __version__
 from bitlogit.errors import BitlogitError, InputError
 from bitlogit.journal.log import Damaged, RecordFile
+from bitlogit.journal.release import RELEASE
 from bitlogit.journal.rounding import arithmetic
 from bitlogit.protocol import Frame, Kind, Request
 from bitlogit_coordinator.settings import Settings
@@ -40,7 +40,7 @@ class Member:
 @cache
 def platform() -> str:
     """On one platform, the same frames give the same result to the last digit and word."""
-    return f"{__version__}/{arithmetic()}"
+    return f"{RELEASE}/{arithmetic()}"
 
 
 class Journal:
@@ -94,7 +94,7 @@ class Journal:
         """Write the first record, unless the run is being resumed."""
         if not self.run:
             begin = stored.Begin(format=FORMAT, run=secrets.token_hex(8), settings=settings.to_json())
-            begin.release, begin.revision = __version__, settings.revision
+            begin.release, begin.revision = RELEASE, settings.revision
             self.write(stored.Record(begin=begin))
 
     def attempt(self, address: object) -> None:
