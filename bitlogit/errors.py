@@ -39,4 +39,6 @@ class ProtocolError(BitlogitError):
 
 def printable(text: str) -> str:
     """`text` with each unprintable character spelled out."""
+    if text.isprintable():
+        return text
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)

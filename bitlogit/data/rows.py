@@ -13,11 +13,10 @@ from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
-from numpy.typing import NDArray
 
 from bitlogit.arrays import Floats, Integers
 from bitlogit.data.matrix import Matrix
-from bitlogit.data.passes import at
+from bitlogit.data.passes import Mask, at
 from bitlogit.errors import BitlogitError
 from bitlogit.glm.logistic import Chunk
 from bitlogit.glm.matrix import Layout, ModelMatrix
@@ -55,14 +54,14 @@ class Order:
         return Stream(self._seed, "order", self._site, page).permutation(size)
 
     def rows_at(self, span: range) -> Integers:
-        if self.pages == 1:
-            return self.shuffle(0)[at(span)]
-        rows = [np.empty(0, np.int64)]
+        return np.concatenate([np.empty(0, np.int64), *self.rows_by_page(span)])
+
+    def rows_by_page(self, span: range) -> Iterator[Integers]:
         for page, (start, stop) in enumerate(pairwise(self.starts)):
             if start < span.stop and span.start < stop:
                 deals = self.shuffle(page)[max(span.start - start, 0) : span.stop - start]
-                rows.append(deals * self.pages + (page - self._first_pages[deals]) % self.pages)
-        return np.concatenate(rows)
+                turns = (page - self._first_pages[deals]) % self.pages if self.pages > 1 else 0
+                yield deals * self.pages + turns
 
 
 class TableRows:
@@ -84,7 +83,15 @@ class TableRows:
         rows = self._order.rows_at(span)
         return rows if len(self) == self._matrix.table_rows else np.flatnonzero(self._matrix.kept)[rows]
 
-    def scan(self, span: range, hidden: NDArray[np.bool_] | None = None) -> Iterator[Chunk]:
+    def marked(self, span: range) -> Mask:
+        """The rows of the table that stand at these positions."""
+        among, marks = np.zeros(len(self), bool), np.zeros(self._matrix.table_rows, bool)
+        for rows in self._order.rows_by_page(span):
+            among[rows] = True
+        marks[self._matrix.kept] = among
+        return marks
+
+    def scan(self, span: range, hidden: Mask | None = None) -> Iterator[Chunk]:
         """In the table's order. `hidden` marks rows of the table to leave out."""
         is_whole = len(span) == len(self) and hidden is None
         if 8 * self._width * len(span) > MEMORY_BYTES or (is_whole and self._matrix.is_view):
@@ -121,7 +128,7 @@ class TableRows:
         chunks = map(self._matrix.read, cut(range(self._matrix.table_rows), self._chunk_rows))
         return filter(len, chunks)
 
-    def _gather(self, span: range, hidden: NDArray[np.bool_] | None) -> Iterator[Chunk]:
+    def _gather(self, span: range, hidden: Mask | None) -> Iterator[Chunk]:
         if len(span) == len(self) and hidden is None:
             yield from self._chunks()
             return

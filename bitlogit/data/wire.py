@@ -5,6 +5,7 @@ import math
 import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import lru_cache
 from itertools import count
 from typing import Annotated, Any, TypeVar
 
@@ -103,8 +104,13 @@ def model_bytes(state: State) -> bytes:
 
 
 def parse_selection(state: State) -> Selection:
+    return _selection(selection_bytes(state))
+
+
+@lru_cache(maxsize=4)  # every request of a run repeats it
+def _selection(payload: bytes) -> Selection:
     with from_peer("The coordinator's selection of columns"):
-        return decode(selection_bytes(state), Selection)
+        return decode(payload, Selection)
 
 
 def parse_model(state: State, sample: Sample) -> ModelSpec:

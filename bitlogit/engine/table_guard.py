@@ -99,10 +99,8 @@ class TableGuard:
         parts = [
             part for part in (span, *starmap(range, pairwise(cuts))) if (order, part) not in self._hidden
         ]
-        origins = rows.origins(span) if parts else np.empty(0, np.intp)
         for part in dict.fromkeys(parts):
-            asked = np.zeros(matrix.table_rows, bool)
-            asked[origins[part.start - span.start : part.stop - span.start]] = True
+            asked = rows.marked(part)
             summed = self._screen_part(asked, matrix, rows, part) if may_blank else asked
             self._rule.record(summed, _columns(matrix.sample))
             self._hidden[order, part] = np.flatnonzero(asked & ~summed)

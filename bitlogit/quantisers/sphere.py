@@ -23,10 +23,13 @@ class Cosine:
         density = np.cos((angles[1:] + angles[:-1]) / 2) ** (dim - 2)
         self._values = np.sin(angles)
         self._tails = np.append(np.cumsum(density[::-1])[::-1], 0) / density.sum()
+        self._step, self._slopes = angles[1], np.append(np.diff(self._tails) / np.diff(self._values), 0)
 
     def tail(self, values: Floats) -> Floats:
-        """P(|cos| > value)."""
-        tails: Floats = np.interp(values, self._values, self._tails)
+        """P(|cos| > value). The angles are evenly spaced, so no cell needs the search of `np.interp`."""
+        values = np.minimum(values, self._values[-1])
+        cells = (np.arcsin(values) / self._step).astype(np.intp)
+        tails: Floats = self._tails[cells] + self._slopes[cells] * (values - self._values[cells])
         return tails
 
     def with_tail(self, tails: Floats) -> Floats:
