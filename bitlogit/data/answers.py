@@ -33,7 +33,7 @@ LONGEST_LEVEL = 500
 Answer = TypeVar("Answer")
 Count = Annotated[int, Meta(ge=0, le=MAX_ROWS)]
 Text = Annotated[str, Meta(max_length=4 * LONGEST_LEVEL)]
-Digest = Annotated[bytes, Meta(max_length=DIGEST_BYTES + COLUMN_DIGEST_BYTES * MAX_DIM)]
+Digest = Annotated[bytes, Meta(max_length=DIGEST_BYTES + COLUMN_DIGEST_BYTES * (MAX_DIM + 1))]
 
 
 class Outline(Struct, array_like=True):

@@ -37,7 +37,10 @@ def changed_columns(one: Mapping[str, Any], other: Mapping[str, Any]) -> list[st
 
 def _column_digests(result: Mapping[str, Any]) -> dict[tuple[str, bool, int], tuple[str, list[str]]]:
     """Each column's name and the sites' digests. Those of numbers and of levels can't be compared."""
-    columns = {key(variable.column): variable for variable in saved_model(result).model.variables}
+    saved = saved_model(result)
+    columns = sorted({key(variable.column): variable for variable in saved.model.variables}.items())
+    if offset := saved.selection.offset:
+        columns.append((key(offset), Variable.numeric(offset, 0, 1)))
     sites = [digest for site in result["sites"] if (digest := site.get("columns_digest"))]
     width = 2 * COLUMN_DIGEST_BYTES
     return {
@@ -45,7 +48,7 @@ def _column_digests(result: Mapping[str, Any]) -> dict[tuple[str, bool, int], tu
             variable.column,
             sorted(site[place * width :][:width] for site in sites),
         )
-        for place, (name, variable) in enumerate(sorted(columns.items()))
+        for place, (name, variable) in enumerate(columns)
     }
 
 

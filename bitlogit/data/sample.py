@@ -168,7 +168,7 @@ class Sample:
     def digest(self, kept: Mask) -> bytes:
         """Equal for two models only if they fit the same rows, with the same labels and weights.
 
-        A digest of each feature follows, unless the key already changes with any cell of the file.
+        Digests of the features and the offset follow, unless the key already changes with any cell.
         """
         digest = hashlib.sha256(self._secret + np.packbits(kept).tobytes())
         for labels in values_at(Derived("", (), self.labels), kept):
@@ -199,8 +199,9 @@ class Sample:
 
     def _column_digests(self, kept: Mask) -> bytes:
         """Of weighted sums over all the rows, rounded so that the order of adding doesn't show."""
+        offset = [self.roles["offset"]] if "offset" in self.roles else []
         # In the table's own order they can be read where they lie.
-        numbers = [column for column in map(self.column, self.names) if not column.levels]
+        numbers = [column for column in (*map(self.column, self.names), *offset) if not column.levels]
         by_level = {column: np.zeros(len(column.levels)) for column in self.features if column.levels}
         totals = np.zeros(len(numbers))
         for rows in cut(range(len(kept)), PIECE_CELLS // max(len(numbers), 32)):
@@ -212,7 +213,8 @@ class Sample:
             for column, sums in by_level.items():
                 sums += np.bincount(column.read(rows)[chosen], weights, len(sums))
         found = by_level | dict(zip(numbers, totals[:, None], strict=True))
-        texts = (sorted(f"{total:.9g}" for total in found[column] if total) for column in self.features)
+        columns = self.features + offset
+        texts = (sorted(f"{total:.9g}" for total in found[column] if total) for column in columns)
         return b"".join(hashlib.sha256(repr(text).encode()).digest()[:COLUMN_DIGEST_BYTES] for text in texts)
 
     def _feature_names(self) -> list[str]:

@@ -79,6 +79,13 @@ def test_a_shared_column_that_changed_between_the_fits_is_named(column):
         compare(small, fit(A.assign(**{column: np.roll(A[column], 1)}), B, formula=terms))
 
 
+def test_an_offset_that_changed_between_the_fits_is_named():
+    small = fitted("age", offset="dose")
+    assert compare(small, fitted("age + cost", offset="dose"))["df"] == 1
+    with pytest.raises(InputError, match='values of "dose" changed'):
+        compare(small, fit(A.assign(dose=-A.dose), B, formula="y ~ age + cost", offset="dose"))
+
+
 def test_the_setting_that_differs_is_named():
     for name, value in {"weights": "cost", "positive": "0"}.items():
         with pytest.raises(InputError, match=f"differ in `{name}`"):

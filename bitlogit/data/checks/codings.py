@@ -34,6 +34,9 @@ FAR = 5
 FEW_LEVELS = 6
 PAIRS = [{"yes", "no"}, {"y", "n"}, {"true", "false"}, {"m", "f"}, {"male", "female"}]
 """A site that has one of a pair, and another word in the other's place, has translated it."""
+OTHER_SIDE = {((0, 1), (2,)), ((1, 2), (0,))}
+"""Two codes, and the only code of a site that has numbered them otherwise, such as a women's hospital."""
+RECODED = "which looks like another coding"
 OLDEST = 110
 NUMBERINGS = (r"[ivx]+[abc]?", r"\d{3}[\w-]*|[a-z]{1,2}\d\w*( \w+)?")
 """Roman numerals and postcodes. Two sites that both use one of these differ only in their rows."""
@@ -48,6 +51,10 @@ class Coding:
 
     codes: tuple[int, ...] = ()  # its values, if they are a few small whole numbers
     size: tuple[int, int] | None = None  # otherwise its spread and its mean, in steps
+
+    @property
+    def varies(self) -> bool:
+        return bool(self.size) or len(self.codes) > 1
 
     @property
     def spread(self) -> float:
@@ -82,10 +89,15 @@ def describe(rows: Rows, features: Sequence[Column], min_cell: int) -> list[Pack
 
 def difference(name: str, sites: Mapping[str, AtSite]) -> str:
     """How two of the sites differ, if they fall into groups that code the column differently."""
-    apart = {site: own for site, own in sites.items() if own[0] != Coding() or len(own[1]) > 1}
+    apart = {site: own for site, own in sites.items() if own[0].varies or len(own[1]) > 1}
     if not apart:
         return ""
     first = next(iter(apart))
+    if len({own[0] for own in apart.values()}) == 1 and not (suggests_tally(name) or suggests_time(name)):
+        codes = sites[first][0].codes
+        for site in (site for site, own in sites.items() if (codes, own[0].codes) in OTHER_SIDE):
+            lone = sites[site][0].codes[0]
+            return f"is {codes[0]}/{codes[1]} at {first}, but always {lone} at {site}, {RECODED}"
     reached = [apart.pop(first)]
     for own in reached:
         reached += [apart.pop(site) for site in list(apart) if not _contrast(name, own, apart[site])]
@@ -102,19 +114,23 @@ def _coding(ordered: NDArray[Any], min_cell: int) -> Coding:
         return Coding(codes=codes)
     if len(ordered) < max(FEWEST_ROWS, 2 * min_cell):
         return Coding()
-    zeros = np.count_nonzero(ordered == 0)
-    if fewest <= zeros <= len(ordered) - fewest and ordered[zeros] == ordered[-1] >= 1 > ordered[0] >= 0:
-        return Coding(size=(round(STEPS * math.log2(ordered[-1] / 2)), STEPS))  # as the codes 0/100 would be
+    low, high, lows = ordered[0], ordered[-1], np.count_nonzero(ordered == ordered[0])
+    if fewest <= lows <= len(ordered) - fewest and ordered[lows] == high >= low + 1 >= 1:
+        return _sized((high - low) / 2, (high + low) / 2)  # as the codes 0/100 or 10/20 would be
     median = ordered[len(ordered) // 2]
     offsets = ordered - median
     usual = offsets[np.abs(offsets) <= FAR * np.sort(np.abs(offsets))[len(ordered) // 2]]
-    # A column of two values, or one that is about half one value or more, has no spread to speak of.
+    # A column that is about half one value or more has no spread to speak of.
     if len(usual) < 0.6 * len(ordered):
         return Coding()
     if np.count_nonzero(np.diff(usual)) < 2 or not (spread := float(usual.std())) > 1e-100:
         return Coding()
+    return _sized(spread, median + usual.mean())
+
+
+def _sized(spread: float, mean: float) -> Coding:
     steps = round(STEPS * math.log2(spread))
-    return Coding(size=(steps, round(STEPS * float(median + usual.mean()) / 2 ** (steps / STEPS))))
+    return Coding(size=(steps, round(STEPS * float(mean) / 2 ** (steps / STEPS))))
 
 
 def _codes(ordered: NDArray[Any], fewest: int) -> tuple[int, ...]:
@@ -127,21 +143,21 @@ def _codes(ordered: NDArray[Any], fewest: int) -> tuple[int, ...]:
     is_common = counts >= COMMON * len(ordered)
     if np.count_nonzero(is_common) == 2 and counts[~is_common].sum() < COMMON * len(ordered):
         values, counts = values[is_common], counts[is_common]
-    return tuple(map(int, values)) if len(values) > 1 and counts.min() >= fewest else ()
+    is_telling = len(values) > 1 or counts[0] == len(ordered)
+    return tuple(map(int, values)) if is_telling and counts.min() >= fewest else ()
 
 
 def _contrast(name: str, one: AtSite, other: AtSite) -> tuple[str, ...]:
     """Words for the column at each site and for their difference, or none if they may be alike."""
     (here, own_levels), (there, other_levels) = one, other
-    recoded = "which looks like another coding"
     if own_levels or other_levels:
         renamed = _are_renamed(name, set(map(key, own_levels)), set(map(key, other_levels)))
-        return (f"has the levels {listed(own_levels)}", listed(other_levels), recoded) if renamed else ()
+        return (f"has the levels {listed(own_levels)}", listed(other_levels), RECODED) if renamed else ()
     if suggests_tally(name) or ("age" in words(name) and _is_in_years(here) and _is_in_years(there)):
         return ()
     if here.codes and there.codes:
         own, theirs = ("/".join(map(str, coding.codes)) for coding in (here, there))
-        return (f"is {own}", theirs, recoded) if _are_shifted(here.codes, there.codes) else ()
+        return (f"is {own}", theirs, RECODED) if _are_shifted(here.codes, there.codes) else ()
     if _are_rescaled(here, there):
         return f"is about {here.mean:.2g}", f"about {there.mean:.2g}", "which looks like another unit"
     return ()
