@@ -7,6 +7,7 @@ that doesn't show it, so the error also covers as many such rows as could have b
 """
 
 import numpy as np
+from numpy.typing import NDArray
 
 from bitlogit.arrays import Floats
 from bitlogit.schemes.score.objective import FAR_LOGITS, Objective
@@ -18,6 +19,8 @@ SAFE_RISE = 3.0
 SAFE_CHANCE = 0.003
 """That more far rows were missed than REACH − 1 errors cover."""
 PROBES, MOST_GROWTH = 5, 4.0
+CERTAIN = 20.0
+"""A move of so many logits takes a row's fitted probability to 0 or 1."""
 
 
 def profile(objective: Objective, theta: Floats, inverse: Floats, noise: Floats) -> tuple[Floats, Floats]:
@@ -67,3 +70,41 @@ def _errors(
         probe = law.probe(full, channel.rounds, weights, (directions * moves[:, None])[unsure]) or probe
     widened: Floats = np.hypot(np.maximum(moves / REACH, errors), pulled / (REACH - 1))
     return widened
+
+
+def separable(objective: Objective, theta: Floats) -> NDArray[np.bool_]:
+    """The columns that rest on a level whose rows may all have one label, for all that the messages say.
+
+    Along a level the score can rise by no more than its count of one label. If noise could explain that
+    count, only the prior bounds the coefficient on that side, however ordinary its estimate looks.
+    """
+    rounds, weights, levels = objective.channel.rounds, objective.weights, _indicators(objective)
+    noise = sum(weight**2 * round_.noise for weight, round_ in zip(weights, rounds, strict=True))
+    needed = SAFE_RISE * np.sqrt((levels @ noise * levels).sum(axis=1).clip(0))
+    # Σ p(1 − p) is under both counts, so most levels need no question.
+    unsure = (
+        objective.weighted_rows * (levels @ objective.full(objective.hessian) * levels).sum(axis=1) < needed
+    )
+    levels, needed, probe = levels[unsure], needed[unsure], None
+    if unsure.any() and not objective.task.options.l2:
+        probe = objective.law.probe(objective.full(theta), rounds, weights, CERTAIN * levels)
+    if probe is None:
+        return np.zeros(len(theta), bool)
+    pull = levels @ objective.full(objective.prior @ theta)  # events that the prior keeps out of the fit
+    counts = np.minimum(probe.rises[0] / CERTAIN - pull, probe.rises[1] / CERTAIN + pull)
+    columns: NDArray[np.bool_] = levels[counts < needed].any(axis=0)[objective.kept]
+    return columns
+
+
+def _indicators(objective: Objective) -> Floats:
+    """(levels, dim): sums of columns that are 1 at a level's rows and 0 elsewhere, baselines included.
+
+    A number whose two values include 0 counts as a text column.
+    """
+    columns, gaps, kept = objective.task.columns, objective.law.gaps, objective.kept
+    dummies = kept[gaps[kept] > 0]
+    own, groups = np.eye(len(gaps))[dummies] / gaps[dummies, None], np.arange(len(gaps))
+    for factor in columns.factors:
+        groups[factor.start : factor.stop] = factor.start
+    baselines = np.eye(1, len(gaps)) - (np.unique(groups[dummies])[:, None] == groups[dummies]) @ own
+    return np.vstack([own, baselines]) if columns.intercept else own

@@ -13,7 +13,7 @@ from bitlogit.schemes.score.advice import larger_budget, listed, outlying_remedy
 from bitlogit.schemes.score.arrival import with_arrival
 from bitlogit.schemes.score.objective import Objective
 from bitlogit.schemes.score.priors import LEVEL_SPREAD
-from bitlogit.schemes.score.profile import profile
+from bitlogit.schemes.score.profile import profile, separable
 
 MOST_LOGIT_VARIANCE = 1.3
 """Once a typical row's fitted logit is this uncertain, the Hessian at the estimate says little."""
@@ -81,7 +81,7 @@ def judge(objective: Objective, solution: Solution, interim: Floats) -> Fit:
         noise = noise + tested * (np.outer(factors, factors) - 1)
         failure = _unbounded(objective, doubts)
 
-    vague = _unidentified(objective, theta, noise, sampling) & (not failure)
+    vague = np.zeros(len(theta), bool) if failure else _unidentified(objective, theta, noise, sampling)
     warning = (
         f"The bits can't identify {listed(objective, vague)}: too rare, too like other columns, or "
         "separated. Don't rely on those estimates. More `bits` may help, and `scheme='pooled'` tells which."
@@ -123,8 +123,8 @@ def _unidentified(objective: Objective, theta: Floats, noise: Floats, sampling: 
     # Outliers can make a number's spread, and so its coefficient, large but well known.
     is_noisy = np.where(gaps > 0, gaps, np.abs(theta) < 4 * errors) * errors > LEVEL_SPREAD / 2
     is_prior = gaps**2 * np.diag(noise + sampling) > 0.6 * LEVEL_SPREAD**2
-    vague: NDArray[np.bool_] = (is_noisy | is_prior) & (objective.kept >= objective.task.columns.intercept)
-    return vague
+    vague: NDArray[np.bool_] = is_noisy | is_prior | separable(objective, theta)
+    return vague & (objective.kept >= objective.task.columns.intercept)
 
 
 def _logit_variance(objective: Objective, covariance: Floats) -> float:

@@ -126,6 +126,23 @@ def test_a_separated_level_gets_no_ordinary_estimate(bits, level):
     assert by_name(result, "p")["ward=c"] is None
 
 
+@pytest.mark.parametrize(
+    "values", [("b", "a"), ("a", "b"), (1, 0), (0, 1)], ids=["level", "baseline", "flag", "flag's zero"]
+)
+@pytest.mark.parametrize("label", [0, 1])
+def test_a_level_is_named_while_noise_could_explain_its_few_events(values, label):
+    frame = table()
+    is_rare, events = frame.index < 600, frame.x / 2 - 4 > np.random.default_rng(2).logistic(size=6000)
+    frame = frame.assign(
+        ward=np.where(is_rare, *values), y=1 * (events.mask(is_rare, frame.index < 6) == label)
+    )
+    results = [fit(frame, 3, seed) for seed in range(5)]
+    assert all(result["details"]["unidentified"] for result in results if result["converged"])
+    assert any(result["converged"] for result in results)
+    clear = fit(frame, 32)
+    assert clear["converged"] and not clear["details"]["unidentified"]
+
+
 @pytest.mark.parametrize("bits", [8, 64])
 def test_separated_data_are_told_of_l2_and_not_of_more_rows(bits):
     frame = table(3000).assign(y=lambda rows: 1 * (rows.u + rows.x > 0.005))
