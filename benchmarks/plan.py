@@ -3,7 +3,7 @@
     python benchmarks/plan.py [--repeats 24] [--seed 0]
 
 For each, it asks the command, and then makes the runs that it describes: repeats in the simulator for the
-error, and one `bitlogit run` on node processes for the bytes. Exits 1 if a figure is over 25% off.
+error, and `bitlogit run` on node processes for the bytes. Exits 1 if a mean is over 25% off.
 """
 
 import argparse
@@ -14,6 +14,8 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from bitlogit.engine.job import Job
 from bitlogit.experiments.executors import local_processes
 from bitlogit.experiments.grid import Cell
@@ -23,6 +25,8 @@ from bitlogit.experiments.sweep import run_sweep
 from bitlogit_cli.terminal import log, print_table
 
 TOLERANCE = 0.25
+LEAST_RUNS, BYTES_ERROR = 4, 0.03
+"""Real runs go on until their mean bytes have this relative error, or there are as many as the repeats."""
 SETTINGS = [
     ("grouped", "--design class-conditional --dim 45 --signal 1.5 --workers 3", "--rows 150000 --bits 6"),
     ("grouped", "--design uniform --dim 36 --signal 1.2 --workers 2", "--rows 90000 --bits 13"),
@@ -72,6 +76,20 @@ def cell_of(question: dict[str, Any], answer: dict[str, Any]) -> Cell:
     )
 
 
+def mean_bytes(cell: Cell, setting: str, seeds: list[int], folder: Path) -> np.ndarray:
+    """Up and down. Where noise picks each round's code, one run's downlink says little of the mean."""
+    budget, runs = ["--rows", cell.rows, *(["--bits", cell.bits] if cell.bits else [])], []
+    for seed in seeds:
+        place = ["--seed", seed, "--out", folder / str(seed)]
+        run = ask("run", "--scheme", cell.scheme, *setting.split(), *budget, *place)
+        assert Job.from_json(run["job"]) == cell.job(seed)
+        runs.append([run[way]["wire_bytes"] for way in ("uplink", "downlink")])
+        errors = np.std(runs, axis=0) / np.mean(runs, axis=0) / np.sqrt(len(runs))
+        if len(runs) >= LEAST_RUNS and errors.max() < BYTES_ERROR:
+            break
+    return np.mean(runs, axis=0)
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--repeats", type=int, default=24)
@@ -86,13 +104,11 @@ def main() -> int:
             sweep = Sweep([cell], arguments.repeats, arguments.seed)
             run_sweep(sweep, Path(scratch, f"sweep-{index}"), executor)
             losses = summarise(sweep)[0].losses
-            budget = ["--rows", cell.rows, *(["--bits", cell.bits] if cell.bits else [])]
-            place = ["--seed", arguments.seed, "--out", Path(scratch, f"run-{index}")]
-            run = ask("run", "--scheme", scheme, *setting.split(), *budget, *place)
-            assert Job.from_json(run["job"]) == cell.job(arguments.seed)
+            seeds = [cell.seed(arguments.seed, repeat) for repeat in range(arguments.repeats)]
+            uplink, downlink = mean_bytes(cell, setting, seeds, Path(scratch, f"runs-{index}"))
 
             ratios = [answer["errors"][name] / loss.mean for name, loss in losses.items()]
-            ratios += [answer[f"{way}_bytes"] / run[way]["wire_bytes"] for way in ("uplink", "downlink")]
+            ratios += [answer["uplink_bytes"] / uplink, answer["downlink_bytes"] / downlink]
             worst = max(worst, *(abs(ratio - 1) for ratio in ratios))
             shown = [f"{ratio:.2f}" for ratio in ratios]
             shown[0] += f" ± {2 * ratios[0] * losses['squared_error'].relative_error:.2f}"

@@ -13,12 +13,15 @@ from bitlogit.data.synthetic import Experiment
 from bitlogit.engine.job import Job
 from bitlogit.engine.run import run_job
 from bitlogit.experiments.rehearsal import Exchange, Recorder
+from bitlogit.protocol.query import NAME
 from bitlogit.schemes.options import Options
 
 REHEARSED_VALUES = 2**22
 """Rows × dim that take about a third of a second."""
 LEAST_ROWS_A_COLUMN = 24
 MOST_SITES = 2
+MIXED_REHEARSALS = 16
+"""Where noise picks each round's code, a run's downlink is some 40% from the mean, and their mean 10%."""
 
 
 class Traffic(NamedTuple):
@@ -33,20 +36,29 @@ Meter = Callable[[Job, Sequence[Exchange]], Traffic]
 
 
 def expected_traffic(options: Options, experiment: Experiment, meter: Meter) -> Traffic:
-    """Over all nodes."""
+    """Over all nodes, and a mean over runs."""
     dim, sites = experiment.design.dim, min(experiment.workers, MOST_SITES)
     rows = max(REHEARSED_VALUES // max(dim, 32), LEAST_ROWS_A_COLUMN * dim)
     rows = min(rows, experiment.rows if options.bits else experiment.rows * sites // experiment.workers)
     smaller = replace(experiment, rows=rows, workers=sites)
     job = Job(replace(options, bits=_rehearsed_bits(options, dim, experiment.rows / rows)), smaller)
+    first, codes = _rehearse(job, meter)
+    seeds = range(1, MIXED_REHEARSALS if codes > 1 else 1)
+    overheads = [first, *(_rehearse(replace(job, seed=seed), meter)[0] for seed in seeds)]
+    uplink, downlink = (experiment.workers * sum(way) // len(way) for way in zip(*overheads, strict=True))
+    planned = options.budget.messages(experiment.rows) * options.budget.bits // 8 if options.bits else 0
+    return Traffic(uplink + planned, downlink)
+
+
+def _rehearse(job: Job, meter: Meter) -> tuple[Traffic, int]:
+    """The first site's bytes but for its row messages, and how many kinds of query asked for those."""
     recorder = Recorder(job)
     run_job(job, recorder)
     exchanges = [exchange for exchange in recorder.exchanges if 0 in exchange.request.spans]
     uplink, downlink = meter(job, exchanges)
-    frames = [frame for request, frames in exchanges if request.budget.kind.spends_rows for frame in frames]
-    rehearsed = sum(len(frame.payload) for frame in frames if frame.site == 0)
-    planned = options.budget.messages(experiment.rows) * options.budget.bits // 8 if options.bits else 0
-    return Traffic(experiment.workers * (uplink - rehearsed) + planned, experiment.workers * downlink)
+    rounds = [exchange for exchange in exchanges if exchange.request.budget.kind.spends_rows]
+    messages = sum(len(frame.payload) for _, frames in rounds for frame in frames if frame.site == 0)
+    return Traffic(uplink - messages, downlink), len({request.state.get(NAME) for request, _ in rounds})
 
 
 def _rehearsed_bits(options: Options, dim: int, shrinkage: float) -> int | None:

@@ -8,8 +8,11 @@ import pytest
 from bitlogit.data.designs import Design
 from bitlogit.engine.job import Job
 from bitlogit.engine.local import simulate
+from bitlogit.engine.run import run_job
 from bitlogit.experiments.plan import Question, plan
+from bitlogit.experiments.rehearsal import Recorder
 from bitlogit.experiments.search import least_enough, round_numbers
+from bitlogit_coordinator.meter import wire_bytes
 
 
 def ask(bitlogit, options, status=0):
@@ -49,6 +52,18 @@ def test_the_planned_bytes_are_those_of_a_real_run(bitlogit, scheme):
     up, down = (json.loads(run.stdout)[way]["wire_bytes"] for way in ("uplink", "downlink"))
     assert answer["uplink_bytes"] == pytest.approx(up, rel=0.25 if scheme == "pooled" else 0.01)
     assert answer["downlink_bytes"] == pytest.approx(down, rel=0.25)
+
+
+def test_a_downlink_that_varies_from_run_to_run_is_planned_by_its_mean():
+    question = Question(Design("laplace", 18, 0.3), 1.2, workers=2, rows=40_000, bits=1)
+    downlinks = []
+    for seed in range(100, 124):
+        recorder = Recorder(job := Job(question.options("score", 1), question.experiment(40_000), seed))
+        run_job(job, recorder)
+        downlinks.append(2 * wire_bytes(job, recorder.exchanges).downlink)
+    (answer,) = plan(question, ["score"], wire_bytes)
+    standard_error = np.std(downlinks) * np.sqrt(1 / len(downlinks) + 1 / 16)
+    assert abs(answer.downlink_bytes - np.mean(downlinks)) < 3 * standard_error
 
 
 def test_pooled_is_chosen_for_large_shards_only(bitlogit):
