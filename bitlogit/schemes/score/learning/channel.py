@@ -17,6 +17,7 @@ from bitlogit.schemes.score.learning.query import PlanQuery
 from bitlogit.schemes.score.learning.response import stage_step
 from bitlogit.schemes.score.learning.rounds import PlanRound
 from bitlogit.schemes.score.parts import Channel, Round
+from bitlogit.schemes.score.schedule import staggered_ends
 from bitlogit.schemes.task import Spans, Task
 
 GROWTH = 1.13
@@ -78,7 +79,7 @@ class LearningChannel(Channel):
     def _ask_marginals(self, spans: Spans) -> Spans:
         """Returns the rows that are left."""
         share = min(self._marginals.pass_rows / sum(map(len, spans.values())), 1 / (PASSES + 1))
-        ends = _ends(spans, share * np.arange(PASSES + 1))
+        ends = staggered_ends(spans, share * np.arange(PASSES + 1))
         for starts, stops in pairwise(ends):
             if self._marginals.ask(dict(zip(spans, map(range, starts, stops), strict=True))):
                 break
@@ -156,18 +157,6 @@ def deal_rounds(task: Task, least: float, growth: float, extra: int = 0) -> list
         shares.append(max(shares[-1] * growth, shares[-1] + step))
     apart = min(extra / total, 0.5)
     everyone = {site: range(rows) for site, rows in task.rows.items()}
-    ends = _ends(everyone, np.append(0, apart + (1 - apart) * np.divide(shares[1:], shares[-1])))
+    ends = staggered_ends(everyone, np.append(0, apart + (1 - apart) * np.divide(shares[1:], shares[-1])))
     rounds = (dict(zip(everyone, map(range, *pair), strict=True)) for pair in pairwise(ends))
     return [spans for spans in rounds if any(spans.values())]
-
-
-def _ends(spans: Spans, shares: Floats) -> list[list[int]]:
-    """For each share, the position that far through each site's span.
-
-    Sites round at staggered points, so that many small ones don't all wait for the same round.
-    """
-    starts, sizes = np.array([(span.start, len(span)) for span in spans.values()]).T
-    ends: list[list[int]] = (
-        (starts + np.outer(shares, sizes) + (np.arange(len(spans)) + 0.5) / len(spans)).astype(int).tolist()
-    )
-    return ends
