@@ -97,8 +97,9 @@ class DecodedRound:
         """Each part's decoded energy over the foreseen. One message as foreseen is counted in, so that a
         round of zero words isn't taken as exact."""
         foreseen = np.array([part.energy for part in self.parts])
-        surprise: Floats = sum((tally.energies for tally in self._heard), foreseen) / foreseen
-        return surprise / (self.rows + 1)
+        size = self._task.options.rows_per_message
+        surprise: Floats = sum((tally.energies for tally in self._heard), size * foreseen) / foreseen
+        return surprise / (self.rows + size)
 
     @property
     def far(self) -> Floats:

@@ -94,3 +94,12 @@ def test_an_early_overshoot_does_not_swing_for_ever(rows, seed):
     result = simulate(Job(Options("score", 8), Experiment(Design("class-conditional", 28), rows, 2), seed))
     assert result["converged"]
     assert np.abs(z_scores(result)).max() < 4.5
+
+
+def test_a_round_of_one_zero_word_is_not_taken_as_exact():
+    """The first rounds are one message each, which at 4 bits is often the zero word."""
+    experiment = Experiment(Design("gaussian", 16), 100_000, 2)
+    result = simulate(Job(Options("score", 4, rows_per_message=1000), experiment, 0))
+    estimates, errors = np.array([(each["estimate"], each["std_error"]) for each in result["coefficients"]]).T
+    assert result["converged"]
+    assert np.abs((estimates - result["truth"]["theta"]) / errors).max() < 5
