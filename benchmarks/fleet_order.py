@@ -34,6 +34,7 @@ ORDERS: dict[str, Callable[[Floats, Floats, Floats], Floats]] = {
     "by a column": lambda x, y, noise: x,
     "by a column plus noise of 2": lambda x, y, noise: x + 2 * noise,
     "5% first, with a label 1 logit likelier": lambda x, y, noise: np.sign(noise + 1.9 - 0.5 * y),
+    "5% first, with a label half a logit likelier": lambda x, y, noise: np.sign(noise + 1.75 - 0.24 * y),
     "1% first, with a label 1 logit likelier": lambda x, y, noise: np.sign(noise + 2.55 - 0.4 * y),
 }
 """When a device comes, from its first column, its label and a standard normal number."""

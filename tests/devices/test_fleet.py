@@ -150,6 +150,11 @@ def test_a_drift_that_would_settle_on_a_wrong_answer_is_stopped():
     assert fleet_order.run("random", seed=0)[1] < 4.5
 
 
+def test_a_first_few_percent_with_another_rate_of_events_are_stopped():
+    results = [fleet_order.run("5% first, with a label 1 logit likelier", seed)[0] for seed in range(10)]
+    assert sum("came early" in (result["reason"] or "") for result in results) >= 8
+
+
 @pytest.mark.parametrize("fault", ["twice", "bits"])
 def test_the_audit_finds_a_resealed_frame(tmp_path, fault):
     with Fleet(tmp_path, 3000) as fleet, calling(fleet.invite) as (fetch, send):

@@ -3,6 +3,9 @@
 Later rounds weigh more, so an order that isn't random pulls the estimate off the pooled fit. The test sets
 the mean score of the rounds just before each point against that of the rounds just after it. Their θs are
 close, so little of a difference can be put down to the Hessian, however far the run has travelled.
+
+Each contrast is tested whole, and for a shift in the intercept alone. A change in the rate of events is the
+likeliest, and among many coefficients the first test is slow to see it.
 """
 
 from collections.abc import Iterator
@@ -24,7 +27,11 @@ HESSIAN_CHANGE = 0.25
 
 def with_arrival(objective: Objective, theta: Floats, failure: str | None) -> str | None:
     """A fleet's failure, given any other. An order that isn't random brings on most kinds."""
-    if chi2_tail(max(_contrasts(objective, theta), default=0), len(theta)) > LEVEL:
+    whole, shift = np.max([(0.0, 0.0), *_contrasts(objective, theta)], axis=0)
+    if (
+        chi2_tail(whole, len(theta)) > LEVEL
+        and chi2_tail(shift * objective.task.columns.intercept, 1) > LEVEL
+    ):
         return failure and f"{failure} Devices that don't come in random order can also cause this."
     return (
         "The messages that came early are unlike those that came late, so the estimate can't be trusted. "
@@ -34,8 +41,8 @@ def with_arrival(objective: Objective, theta: Floats, failure: str | None) -> st
     )
 
 
-def _contrasts(objective: Objective, theta: Floats) -> Iterator[float]:
-    """Chi-squares, for the start of each round, with 1, 2, 4 and more rounds on either side of it."""
+def _contrasts(objective: Objective, theta: Floats) -> Iterator[tuple[float, float]]:
+    """Both chi-squares, for the start of each round, with 1, 2, 4 and more rounds on either side of it."""
     rounds, hessian = [round_ for round_ in objective.channel.rounds if round_.rows], objective.hessian
     if len(rounds) < 2:
         return
@@ -64,7 +71,9 @@ def _contrasts(objective: Objective, theta: Floats) -> Iterator[float]:
             unsettled = min(distance, 1) * (early @ inverse @ early + move @ hessian @ move)
             covariance = first + second + HESSIAN_CHANGE**2 * unsettled * hessian
             contrast = late - early + hessian @ move
-            yield float(contrast @ np.linalg.lstsq(covariance, contrast)[0])
+            pair = np.column_stack([contrast, hessian[0]])  # the second is what a shift does to the score
+            (whole, shared), (_, unit) = pair.T @ np.linalg.lstsq(covariance, pair)[0]
+            yield whole, shared**2 / unit if unit > 0 else 0.0
 
 
 def _widths(most: int) -> list[int]:
