@@ -91,7 +91,7 @@ def test_rows_that_change_midway_contradict_each_other(monkeypatch):
 
 
 def test_a_design_that_is_all_but_separated_never_settles_wrongly():
-    results = [run(4, 50_000, 8, "uniform", 20, seed, rows_per_message=50) for seed in range(4)]
+    results = [run(4, 50_000, 8, "uniform", 20, seed, rows_per_message=50) for seed in range(16)]
     assert not any(result["converged"] for result in results)
     assert any("all but separated" in result["reason"] for result in results)
 
