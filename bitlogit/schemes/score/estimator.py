@@ -10,7 +10,6 @@ from bitlogit.glm.newton import minimise
 from bitlogit.schemes.fit import Fit
 from bitlogit.schemes.score.channel import WhitenedScores
 from bitlogit.schemes.score.known_laws import DesignLaw
-from bitlogit.schemes.score.learning import setup as learning
 from bitlogit.schemes.score.objective import Objective
 from bitlogit.schemes.score.parts import Channel, FeatureLaw
 from bitlogit.schemes.score.site_law import SiteLaw
@@ -24,8 +23,10 @@ Between rounds that is the whole error, and at the end the error from quantising
 
 
 def estimate(task: Task) -> Fit:
-    if learning.applies(task):
-        return fit(task, *learning.parts(task))
+    if task.messages_only or task.options.epsilon is not None:
+        from bitlogit.schemes.score.learning.setup import parts
+
+        return fit(task, *parts(task))
     law = DesignLaw(task.design, task.seed) if task.design else SiteLaw(task)
     return fit(task, law, WhitenedScores(task, law))
 

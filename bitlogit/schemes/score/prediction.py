@@ -9,7 +9,6 @@ from bitlogit.data.designs import Design
 from bitlogit.schemes.options import Options
 from bitlogit.schemes.score.channel import quantised_part
 from bitlogit.schemes.score.known_laws import DesignLaw
-from bitlogit.schemes.score.learning import prediction as learning
 from bitlogit.schemes.score.planning import Planner
 from bitlogit.schemes.score.signs import sign_covariance
 from bitlogit.schemes.score.whitening import Whitening
@@ -17,6 +16,8 @@ from bitlogit.schemes.score.whitening import Whitening
 
 def predict(options: Options, design: Design, theta: Floats, rows: int) -> Floats:
     if options.unknown_law or options.epsilon is not None:
+        from bitlogit.schemes.score.learning import prediction as learning
+
         return learning.predict(options, design, theta, rows)
     law = DesignLaw(design, 0)
     hessian = law.hessian(theta, final=True)

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from functools import lru_cache
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from bitlogit.arrays import Floats, Integers, sigmoid
@@ -90,7 +91,7 @@ class Scramble:
     def __init__(self, seed: int, tickets: Tickets, dim: int) -> None:
         words = row_words(seed, tickets, 2 + dim)[:, 2:]
         self._mirrors, self._signs = to_uniform(words) - 0.5, 1.0 - 2.0 * (words & 1)
-        self._shifts = (tickets % dim).astype(np.intp)[:, None]
+        self._shifts = (tickets % dim).astype(np.intp)
 
     def apply(self, vectors: Floats) -> Floats:
         return _shift(self._reflect(vectors) * self._signs, self._shifts)
@@ -127,7 +128,8 @@ def nearest_words(directions: Floats, axes: Floats, allowed: Integers, count: in
 
 
 def word_vectors(words: Integers, axes: Floats) -> Floats:
-    vectors: Floats = axes[words >> 1] * (1 - 2 * (words & 1))[..., None]
+    vectors = axes.take(words >> 1, axis=0)
+    vectors *= (1.0 - 2 * (words & 1))[..., None]
     return vectors
 
 
@@ -169,4 +171,8 @@ def _axes(seed: int, book: int, count: int, dim: int) -> Floats:
 
 def _shift(vectors: Floats, shifts: Integers) -> Floats:
     """Entry j of the result is entry j + shift, cyclically."""
-    return np.take_along_axis(vectors, (np.arange(vectors.shape[1]) + shifts) % vectors.shape[1], axis=1)
+    rows, dim = vectors.shape
+    shifted: Floats = sliding_window_view(np.hstack([vectors, vectors]), dim, axis=1)[
+        np.arange(rows), shifts % dim
+    ]
+    return shifted

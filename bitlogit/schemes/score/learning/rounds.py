@@ -54,9 +54,9 @@ class Tally:
         self.asked += asked
         np.add.at(self.counts, (cells, rungs), 1)
         stretches = self._lengths / self._cosines
-        sums: Floats = np.column_stack(
-            [np.bincount(cells, part, code.cells) for part in directions.T * stretches[rungs]]
-        ).astype(float)
+        places, vectors = cells[:, None] * code.dim + np.arange(code.dim), directions * stretches[rungs, None]
+        totals = np.bincount(places.ravel(), vectors.ravel(), self.sums.size)
+        sums: Floats = totals.reshape(self.sums.shape).astype(float)
         self.sums += sums
         if code.subject is Subject.SQUARE:
             self._products[0] += (directions.T * (self._lengths / self._contrasts)[rungs]) @ directions

@@ -20,10 +20,6 @@ WIDENING = 1 / 8
 This makes that vanish with the noise, and costs the noise little."""
 
 
-def applies(task: Task) -> bool:
-    return task.messages_only or task.options.epsilon is not None
-
-
 def parts(task: Task) -> tuple[FeatureLaw, Channel]:
     options, columns = task.options, task.columns
     if (
