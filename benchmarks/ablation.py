@@ -22,6 +22,7 @@ from hard_tables_data import Table, draw_table
 from hard_tables_exact import exact_fit, is_separated
 
 from benchmarks.accuracy import Outcome, synthetic_run, table_run
+from bitlogit.arrays import Floats
 from bitlogit.data.designs import Design
 from bitlogit.data.shard import MemoryShard
 from bitlogit.data.spec import TableSpec
@@ -30,6 +31,8 @@ from bitlogit.engine.job import Job
 from bitlogit.engine.local import LocalTransport
 from bitlogit.engine.run import run_job
 from bitlogit.schemes.options import Options
+from bitlogit.schemes.score.objective import Objective
+from bitlogit.schemes.score.parts import Round
 
 Case = Callable[[Path, int], Outcome | None]
 
@@ -78,9 +81,18 @@ def nothing(*arguments: object) -> float:
     return 0.0
 
 
+def as_final(objective: Objective, round_: Round, theta: Floats, final: bool) -> float:
+    return INFLATION(objective, round_, theta, True)
+
+
+INFLATION = Objective._inflation
 CASES: dict[str, Case] = {
     "adult": partial(real, "adult"),
     "bank": partial(real, "bank"),
+    "flights": partial(real, "flights"),
+    "very few sums": synthetic("gaussian", 16, 100_000, 2, 4, rows_per_message=4000),
+    "few sums": synthetic("gaussian", 16, 100_000, 2, 4, rows_per_message=1000),
+    "class-conditional, signal 6": synthetic("class-conditional", 8, 20_000, 6, 8),
     "far values": far_values,
     "one code": one_code,
     "small Gaussian": synthetic("gaussian", 16, 5000, 2, 2),
@@ -99,6 +111,13 @@ HEURISTICS = {  # the name in bitlogit.schemes.score, the value that takes it ou
     "evened lengths": ("known_laws.TEMPERS", (0.0,), "Gaussian, k=4"),
     "no evening at a strong signal": ("known_laws.TEMPERED_SIGNAL", math.inf, "uniform, signal 20"),
     "signs": ("signs.MOST_BITS", 0, "Gaussian, k=1"),
+    "fresh Hessians": ("objective.STALE_INTERIM", math.inf, "bank"),
+    "early prior on the intercept": ("objective.EARLY_INTERCEPT_SPREAD", 1e6, "bank"),
+    "far messages between rounds": ("objective.Objective._inflation", as_final, "flights"),
+    "too few messages": ("verdict.LEAST_MESSAGES", 0, "very few sums"),
+    "discord": ("verdict.MOST_DISCORD", math.inf, "uniform, signal 20"),
+    "foreseen messages": ("channel.FORESEEN_MESSAGES", 1e-3, "few sums"),
+    "least energy": ("verdict.LEAST_ENERGY", 0.0, "class-conditional, signal 6"),
     "profile": ("profile.SAFE_RISE", 0.0, "far values"),
     "missed rows": ("profile.SAFE_CHANCE", 1.0, "one code"),
 }

@@ -49,7 +49,9 @@ def locate(glance: Floats, everything: Iterable[Floats], largest: float, for_spl
         return Location(median, 0.0, (median,) * for_spline)
     typical = float(np.sort(distances)[(len(distances) - 1) // 2])
     spread = power_of_two(max(typical, largest / FARTHEST, 1 / FARTHEST**2))
-    groups = np.array_split(ordered, max(min(len(ordered) // GROUP_ROWS, MOST_QUANTILES), 1)) * for_spline
+    groups = (
+        np.array_split(ordered, max(min(len(ordered) // GROUP_ROWS, MOST_QUANTILES), 1)) if for_spline else []
+    )
     means = [float(group[len(group) // 4 : len(group) - len(group) // 4].mean()) for group in groups]
     quantiles = tuple(_rounded(mean, spread / QUANTILE_STEPS) for mean in means)
     return Location(_rounded(median, spread / CENTRE_STEPS), spread, quantiles)

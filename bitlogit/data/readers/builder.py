@@ -166,7 +166,7 @@ class ColumnBuilder:
                     spelling.first_row = self._rows + int((which == place).argmax())
                 spelling.cells += cells
                 codes[place] = spelling.code
-        return numbers, codes[which]
+        return numbers, codes.take(which)
 
     def _is_surplus(self, text: str) -> bool:
         is_known = key(_WHOLE_FLOAT.sub(r"\1", tidy(text))) in self._role.known

@@ -28,6 +28,8 @@ TRIALS = 128
 """Vectors of each length that measure how well the code carries far ones."""
 SHOWN = 0.3
 """A message shows a far score if it carries this share of it."""
+FORESEEN_MESSAGES = 8
+"""So many are counted into each round's energy as foreseen, or a round of zero words would pass for exact."""
 TRUSTED_MESSAGES, TRUSTED_SUMS = 300, 5
 """So many messages, or sums of rows, count as much as all that was known of the scores' energy."""
 
@@ -94,10 +96,9 @@ class DecodedRound:
 
     @property
     def surprise(self) -> Floats:
-        """Each part's decoded energy over the foreseen. One message as foreseen is counted in, so that a
-        round of zero words isn't taken as exact."""
+        """Each part's decoded energy over the foreseen."""
         foreseen = np.array([part.energy for part in self.parts])
-        size = self._task.options.rows_per_message
+        size = FORESEEN_MESSAGES * self._task.options.rows_per_message
         surprise: Floats = sum((tally.energies for tally in self._heard), size * foreseen) / foreseen
         return surprise / (self.rows + size)
 
@@ -151,7 +152,8 @@ class WhitenedScores(Channel):
             parts.append(Part(whitening.inverse[:named], slice(0, named), energy - named, named, energy))
         if self._quantised:
             share = sum(map(len, spans.values())) / sum(task.rows.values())
-            self._tuning = tuning = self._planner.tune(weightings, self._excess, share)
+            self.excess = self._excess
+            self._tuning = tuning = self._planner.tune(weightings, self.excess, share)
             temper, reach = tuning.weighting.temper, tuning.weighting.reach
             query = replace(query, code=tuning.code, temper=temper, reach=reach, word_bits=tuning.word_bits)
             parts.append(quantised_part(whitening, tuning, levels.shares[1] if levels else 1))

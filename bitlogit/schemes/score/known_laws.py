@@ -29,12 +29,13 @@ class DesignLaw(LengthLaw):
     def __init__(self, design: Design, seed: int) -> None:
         self._design, self._seed = design, derive_seed(seed, "sample")
         self.gram, self.ranges, self.gaps = design.covariance, np.ones(design.dim), np.zeros(design.dim)
+        self.follows_theta = design.name == "class-conditional"
         self._moments: dict[bytes, Floats] = {}  # by θ
         self._weightings: dict[Whitening, list[Weighting]] = {}
 
     def correction(self, theta: Floats, rounds: Sequence[Round], weights: Floats) -> Floats:
         population = Population(self._design, theta)
-        if self._design.name == "class-conditional":
+        if self.follows_theta:
             self._moments.clear()
         thetas = [theta, *(round_.theta for round_ in rounds)]
         for point in thetas:

@@ -174,7 +174,7 @@ class Objective:
 
     def _weigh(self, theta: Floats, final: bool) -> None:
         if not (self.law.own_rows or self.task.design):  # a wrong model's scores are longer at any θ
-            self._dispersion = max(self._sampling_size(self.channel.rounds[int(self.rows.argmax())]), 1)
+            self._dispersion = max(self.sampling_size(self.channel.rounds[int(self.rows.argmax())]), 1)
         self.weights = np.array([1 / self._inflation(round_, theta, final) for round_ in self.channel.rounds])
 
     def _inflation(self, round_: Round, theta: Floats, final: bool) -> float:
@@ -200,10 +200,10 @@ class Objective:
         noise = self.part(round_.noise)
         if self.law.own_rows or not round_.rows:
             return noise
-        excess = self._sampling_size(round_) / self._dispersion
+        excess = self.sampling_size(round_) / self._dispersion
         return noise + (1 - 1 / max(excess, 1)) * (self.part(round_.covariance) - noise)
 
-    def _sampling_size(self, round_: Round) -> float:
+    def sampling_size(self, round_: Round) -> float:
         """A row's variance before quantising, over what the model gives it at the answer."""
         sampling = self.part(round_.covariance - round_.noise)
         return float(np.vdot(self._inverse, sampling)) / (max(round_.rows, 1) * len(sampling))

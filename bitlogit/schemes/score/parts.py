@@ -43,6 +43,7 @@ class Channel(ABC):
     rounds: Sequence[Round]  # those asked so far
     inflation: float  # foreseen: a row's variance over that with no bit limit
     other_rows: int = 0  # that have spoken outside the rounds
+    excess: float = 1.0  # the latest round's energy as it was foreseen, over the model's
     least_rows: float = 0.0  # with fewer, it is of no use to ask
 
     @abstractmethod
@@ -81,6 +82,7 @@ class FeatureLaw(ABC):
     gaps: Floats  # (dim,): between a column's two values; 0 if it has more
     redundant: tuple[int, ...] = ()
     own_rows = False  # whether its sums are over the very rows that spoke, and not a population like them
+    follows_theta = False  # whether it is the law that the estimate implies
     learns = False  # whether its Hessian improves with every round
 
     @property

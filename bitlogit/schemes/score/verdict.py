@@ -29,6 +29,8 @@ LEAST_REMAINDER = 2e-6
 """The share of a column's length that earlier ones must leave, since rows are whitened in float32."""
 LEAST_MESSAGES = 15
 """For each unit of quantisation noise in a coordinate."""
+LEAST_ENERGY = 0.8
+"""Of the last round's scores, as a share of what the estimate implies. No θ gives less than the true one."""
 MOST_DISCORD, LATE_ROUNDS = 2.0, 5
 """The late rounds' chi-square, over what noise alone gives but one time in 10⁴."""
 
@@ -73,7 +75,7 @@ def judge(objective: Objective, solution: Solution, interim: Floats) -> Fit:
     if objective.task.transport.sizes:  # a fleet, whose rows come in an order of their own
         failure = with_arrival(objective, theta, failure)
     else:
-        failure = failure or _discord(objective, theta)
+        failure = failure or _discord(objective, theta) or _too_short(objective)
     if not failure:
         # A population's correction leaves the rows' sampling error in the score too.
         tested = noise if objective.law.own_rows else noise + sampling
@@ -179,3 +181,16 @@ def _discord(objective: Objective, theta: Floats) -> str | None:
     if chi_square <= MOST_DISCORD * (freedom + 4 * math.sqrt(2 * freedom)):
         return None
     return f"The estimate didn't settle: its rounds contradict each other. {larger_budget(objective, 0)}"
+
+
+def _too_short(objective: Objective) -> str | None:
+    """A law that follows the estimate can agree with a θ that is far too short, in all but the energy."""
+    last = objective.channel.rounds[-1]
+    if not (objective.law.follows_theta and last.rows) or objective.task.options.epsilon:  # noise hides it
+        return None
+    allowance = 1 + 4 / math.sqrt(last.rows / objective.task.options.rows_per_message)
+    if objective.sampling_size(last) * objective.channel.excess * allowance >= LEAST_ENERGY:
+        return None
+    return (
+        "The estimate didn't settle: the classes are further apart than it has found. Try a weaker `signal`."
+    )

@@ -90,6 +90,12 @@ def test_rows_that_change_midway_contradict_each_other(monkeypatch):
     assert "its rounds contradict each other" in run(signal=0.3, rows=60_000, bits=32)["reason"]
 
 
+def test_classes_that_are_further_apart_than_the_estimate_fail_it():
+    """The class-conditional law follows the estimate, which lags at a strong signal."""
+    assert "further apart" in run(8, 200_000, 8, "class-conditional", 7)["reason"]
+    assert run(8, 20_000, 8, "class-conditional", 3)["converged"]
+
+
 def test_a_design_that_is_all_but_separated_never_settles_wrongly():
     results = [run(4, 50_000, 8, "uniform", 20, seed, rows_per_message=50) for seed in range(16)]
     assert not any(result["converged"] for result in results)
