@@ -153,12 +153,21 @@ class ContentsQuery(TableQuery[Contents]):
         "where the floor is off, of each column's sum"
     )
     known: Integers | None = None  # checksums of the levels that the first site gave; None for that site
+    unsigned: bool | None = None  # true if no copy of the site is being looked for
 
     def answer(self, rows: Sample) -> bytes:
         values, known = rows.label_values(rows.kept), set(np.ravel(() if self.known is None else self.known))
         summaries = [(item, summarise(item, rows)) for item in rows.surveyed]
         news = [None if levels_checksum(item, summary) in known else summary for item, summary in summaries]
-        found = checks.findings(rows.table, rows.features, rows.label, rows.kept, rows.min_cell)
+        found = checks.findings(
+            rows.table,
+            rows.features,
+            rows.label,
+            rows.kept,
+            rows.min_cell,
+            rows.selection.as_is,
+            not self.unsigned,
+        )
         names = "\n".join(rows.names) if self.known is None else ""
         return encode(Contents(values, news, rows.digest(rows.kept), found, names))
 

@@ -111,7 +111,9 @@ def survey_sites(selection: Selection, sites: Sites, allow_copies: bool = False)
     outlines = {site: outline for site, outline in everyone.items() if outline.rows}
     if not outlines:
         require_rows({site: _counts(everyone[site], selection) for site in everyone}, names, selection)
-    replies = _contents(selection, sites, state, outlines)
+    replies = _contents(
+        selection, sites, state, outlines, ContentsQuery(unsigned=allow_copies or len(outlines) == 1 or None)
+    )
     first = next(iter(replies))
     for outline in outlines.values():
         outline.names = replies[first].contents.names
@@ -238,7 +240,7 @@ def _outlines(selection: Selection, sites: Sites, state: State) -> dict[int, Out
 
 
 def _contents(
-    selection: Selection, sites: Sites, state: State, outlines: Mapping[int, Outline]
+    selection: Selection, sites: Sites, state: State, outlines: Mapping[int, Outline], query: ContentsQuery
 ) -> dict[int, Reply]:
     """One site goes first, so that the others need not repeat the names that it gives."""
     replies: dict[int, Reply] = {}
@@ -248,7 +250,7 @@ def _contents(
         return _reply(selection, outlines[site], contents, contents)
 
     while not replies:
-        replies = sites.only([waiting.pop(0)]).ask(ContentsQuery(), state, parse_first, required=not waiting)
+        replies = sites.only([waiting.pop(0)]).ask(query, state, parse_first, required=not waiting)
     first = next(iter(replies.values())).contents
     pairs = zip(_surveyed(selection, sorted(first.names.splitlines(), key=key)), first.summaries, strict=True)
     known = np.array([checksum for pair in pairs if (checksum := levels_checksum(*pair))], np.uint32)
@@ -256,7 +258,7 @@ def _contents(
     def parse(site: int, contents: Contents) -> Reply:
         return _reply(selection, outlines[site], contents, first)
 
-    return replies | sites.only(waiting).ask(ContentsQuery(known), state, parse, required=False)
+    return replies | sites.only(waiting).ask(replace(query, known=known), state, parse, required=False)
 
 
 def _reply(selection: Selection, outline: Outline, contents: Contents, first: Contents) -> Reply:

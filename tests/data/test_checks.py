@@ -296,3 +296,12 @@ def test_under_a_reference_a_site_refuses_another_coding_and_local_copies_are_fo
     files = [save(tmp_path, A.assign(sex=sexes), name) for name in ("a.csv", "b.csv")]
     with pytest.raises(InputError, match="hold the same rows"):
         bitlogit.fit(files, "y", **public)
+
+
+def test_a_site_sends_nothing_for_a_check_that_is_waived():
+    def sent(*sites, allow_copies=False, **spec):
+        transport = transport_to(sites, 1)
+        survey_sites(select(TableSpec("y", **spec)), Sites(transport, 0, range(len(sites))), allow_copies)
+        return transport.ledger.total().summary_bits
+
+    assert sent(A, B, allow_copies=True, as_is=("*",)) < sent(A, B, allow_copies=True) < sent(A, B)

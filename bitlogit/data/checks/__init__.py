@@ -57,11 +57,19 @@ def refuse_ids_and_counts(
 
 
 def findings(
-    table: Table, features: Sequence[Column], label: Column | None, kept: Mask, min_cell: int = 1
+    table: Table,
+    features: Sequence[Column],
+    label: Column | None,
+    kept: Mask,
+    min_cell: int,
+    as_is: Collection[str],
+    signed: bool,
 ) -> Findings:
-    """What a site sends, of the rows that may take part."""
-    rows = Rows(table, kept)
-    return Findings(codings.describe(rows, features, min_cell), copies.sign(rows, features, label))
+    """What a site sends, of the rows that may take part. It sends nothing for a check that is waived."""
+    rows, checked = Rows(table, kept), [column for column in features if _is_checked(column.name, as_is)]
+    found = dict(zip(checked, codings.describe(rows, checked, min_cell), strict=True))
+    signature = copies.sign(rows, features, label) if signed else copies.Signature()
+    return Findings([found.get(column, codings.Coding().packed()) for column in features], signature)
 
 
 def describe_reference(table: Table, features: Sequence[Column], kept: Mask) -> bytes:
