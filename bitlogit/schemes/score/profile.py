@@ -14,8 +14,9 @@ from bitlogit.schemes.score.objective import FAR_LOGITS, Objective
 
 REACH = 5.0
 """The stated error is such that this many of it span the whole move."""
-SAFE_RISE = 3.0
-"""In standard deviations of the score's noise. A quadratic loss would rise by REACH."""
+SAFE_RISE, SAFE_LEVEL_RISE = 4.0, 3.0
+"""In standard deviations of the score's noise. A quadratic loss would rise by REACH. A number needs more
+than a level, since no prior limits how far off its answer may be if noise passes for a rise."""
 SAFE_CHANCE = 0.003
 """That more far rows were missed than REACH − 1 errors cover."""
 PROBES, MOST_GROWTH = 5, 4.0
@@ -54,21 +55,26 @@ def _errors(
 
     extremes = probe.extremes / moves
     far_noise, chances = channel.far_noise(weights, directions, probe.lengths)
-    errors = np.sqrt(errors**2 + far_noise * slack**2)
     missed = np.minimum(np.log(SAFE_CHANCE) / np.log(chances.clip(1e-300, 0.99)), probe.far_rows)
     # Such rows can pull a coefficient no further than to where it stops contradicting them.
     pulled = missed * (chances > 0) * extremes * slack / objective.inflation
     pulled = np.minimum(pulled, np.abs(values) + FAR_LOGITS / extremes)
+    # But if they hold it where it is, the other rows may want it anywhere, so the profile must outweigh them.
+    unseen, is_held = (pulled / (REACH - 1)) ** 2, np.abs(values) * extremes < FAR_LOGITS
+    errors = np.sqrt(errors**2 + far_noise * slack**2 + unseen * is_held)
 
+    safe = np.full(len(values), SAFE_RISE)
+    safe[np.flatnonzero(law.gaps[objective.kept])] = SAFE_LEVEL_RISE
     for number in range(1, PROBES + 1):
         slopes = probe.rises.min(axis=0) / moves[unsure] + (held * moves)[unsure]
         rises = slopes * (slack / errors)[unsure]
-        unsure, rises = unsure[rises < SAFE_RISE], rises[rises < SAFE_RISE]
+        is_flat = rises < safe[unsure]
+        unsure, rises = unsure[is_flat], rises[is_flat]
         moves[unsure] *= REACH / np.maximum(rises, REACH / MOST_GROWTH)
         if not unsure.size or number == PROBES:
             break
         probe = law.probe(full, channel.rounds, weights, (directions * moves[:, None])[unsure]) or probe
-    widened: Floats = np.hypot(np.maximum(moves / REACH, errors), pulled / (REACH - 1))
+    widened: Floats = np.sqrt(np.maximum(moves / REACH, errors) ** 2 + unseen * ~is_held)
     return widened
 
 
@@ -80,7 +86,7 @@ def separable(objective: Objective, theta: Floats) -> NDArray[np.bool_]:
     """
     rounds, weights, levels = objective.channel.rounds, objective.weights, _indicators(objective)
     noise = sum(weight**2 * round_.noise for weight, round_ in zip(weights, rounds, strict=True))
-    needed = SAFE_RISE * np.sqrt((levels @ noise * levels).sum(axis=1).clip(0))
+    needed = SAFE_LEVEL_RISE * np.sqrt((levels @ noise * levels).sum(axis=1).clip(0))
     # Σ p(1 − p) is under both counts, so most levels need no question.
     unsure = (
         objective.weighted_rows * (levels @ objective.full(objective.hessian) * levels).sum(axis=1) < needed

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from benchmarks.hard_tables_data import draw_table
 from bitlogit.data.designs import Design
 from bitlogit.data.spec import TableSpec
 from bitlogit.data.synthetic import Experiment, SyntheticShard
@@ -156,3 +157,20 @@ def test_separated_data_are_told_of_l2_and_not_of_more_rows(bits):
     assert "`l2` is the remedy" in reason
     assert not re.search(r"\d rows|`bits=", reason)
     assert fit(frame, bits, l2=10)["converged"]
+
+
+@pytest.mark.parametrize("number", [149, 493, 2321])
+def test_far_rows_that_noise_has_mislabelled_hold_no_coefficient_near_zero(number):
+    """The other rows want it many errors away, and the far rows agree. These runs' messages hide that."""
+    sites = draw_table(number).sites()
+    exact, noisy = (
+        run_job(
+            Job(options, TableSpec("label", as_is=("*",)), number), transport_to(map(pd.DataFrame, sites))
+        )
+        for options in (Options("pooled"), Options("score", 8))
+    )
+    gaps = [
+        (value - by_name(exact)[name]) / by_name(noisy, "std_error")[name]
+        for name, value in by_name(noisy).items()
+    ]
+    assert not noisy["converged"] or np.abs(gaps).max() < 5
