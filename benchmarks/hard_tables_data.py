@@ -8,6 +8,8 @@ import numpy as np
 
 ROWS = (1_500, 20_000)
 LEAST_EVENTS = 8
+MOST_DRAWS = 1000
+"""Of the labels, for enough events. After so many, the logits are too extreme, and shrink."""
 
 
 @dataclass
@@ -136,7 +138,10 @@ def draw_table(number: int) -> Table:
     for name in table.hardships:
         if name != "far values":
             HARDSHIPS[name](table, generator)
+    draws = 0
     while min(table.labels.sum(), (1 - table.labels).sum()) < LEAST_EVENTS:
+        if (draws := draws + 1) > MOST_DRAWS:
+            table.logits *= 0.99
         table.labels = 1 * (generator.logistic(size=rows) < table.logits)
     if "far values" in table.hardships:
         far_values(table, generator)
