@@ -109,7 +109,7 @@ def law_figure(summaries: Sequence[Summary]) -> Figure:
         draw_means(apart, bits.tolist(), line, LOSS, index, name)
         draw_means(together, (bits / dim).tolist(), line, LOSS, index, f"d = {dim}", rows / dim)
     shares = np.array([1 / 64, 1, 32])
-    together.plot(shares, 4 * np.maximum(1 / shares, 1), **drawing.BOUND | {"label": "4·max(d/k, 1)"})
+    together.plot(shares, 4 * np.maximum(1 / shares, 1), "--", color=drawing.INK, label="4·max(d/k, 1)")
     apart.plot([], [], color=drawing.GREY, label="predicted", **drawing.PREDICTED)
     drawing.log_axes(apart, "Bits in a message, k", "Mean squared error")
     drawing.log_axes(together, "Bits for each coefficient, k/d", "Mean squared error × n/d")
