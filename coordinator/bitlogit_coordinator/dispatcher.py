@@ -94,6 +94,7 @@ class Dispatcher:
             if number > self.journal.rounds:
                 spans = [encode_span(request, site) for site in request.spans]
                 record = stored.Round(terms=encode_terms(request), spans=spans, state=b"".join(state))
+                record.all_rows = bool(request.state.get("all_rows"))
                 self.journal.write(stored.Record(round=record))
             self.journal.file.sync()  # a request acknowledges the frames that led to it
             self._open = {

@@ -109,9 +109,9 @@ class Journal:
         return self._read(self._rounds[number - 1][0]).round
 
     def terms(self, number: int) -> Request:
-        """A round's request, without its public values."""
+        """A round's request, without its public values but for the one that the ledger reads."""
         asked = self.round(number)
-        return decode_request(asked.terms, asked.spans, {})
+        return decode_request(asked.terms, asked.spans, {"all_rows": asked.all_rows})
 
     def frame_count(self, round_number: int, site: int) -> int:
         return len(self._frames.get((round_number, site), ()))

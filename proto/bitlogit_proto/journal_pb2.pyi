@@ -176,8 +176,11 @@ class Round(_message.Message):
     TERMS_FIELD_NUMBER: _builtins.int
     SPANS_FIELD_NUMBER: _builtins.int
     STATE_FIELD_NUMBER: _builtins.int
+    ALL_ROWS_FIELD_NUMBER: _builtins.int
     state: _builtins.bytes
     """a bitlogit.State, with the journal as its stream; only recomputing reads it"""
+    all_rows: _builtins.bool
+    """from the state: it asks only how many messages will follow, which is no summary"""
     @_builtins.property
     def terms(self) -> _exchange_pb2.Terms: ...
     @_builtins.property
@@ -188,10 +191,11 @@ class Round(_message.Message):
         terms: _exchange_pb2.Terms | None = ...,
         spans: _abc.Iterable[_exchange_pb2.Span] | None = ...,
         state: _builtins.bytes = ...,
+        all_rows: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["terms", b"terms"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["spans", b"spans", "state", b"state", "terms", b"terms"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["all_rows", b"all_rows", "spans", b"spans", "state", b"state", "terms", b"terms"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -1,5 +1,9 @@
 """`bitlogit coordinator --devices` and `bitlogit devices`, as separate processes."""
 
+import json
+import subprocess
+from pathlib import Path
+
 import numpy as np
 
 from benchmarks.cluster import BITLOGIT, Cluster
@@ -64,3 +68,11 @@ def test_equal_rows_are_devices_of_their_own_and_keep_their_keys(tmp_path, capsy
     before, after = keys(lines), keys(["3,3,1", *lines[::-1]])
     assert len(before) == 303 and before < after
     assert "2 of 303 rows are incomplete or outside the schema" in capsys.readouterr().err
+
+
+def test_nodes_under_a_schema_send_no_summary_bits(tmp_path):
+    examples, out = Path(__file__).parents[2] / "examples", tmp_path / "run"
+    files, schema = sorted((examples / "flights").glob("*.csv")), examples / "fleet" / "schema.toml"
+    subprocess.run([*BITLOGIT, "fit", *files, "--schema", schema, "--bits", "8", "--out", out], check=True)
+    assert json.loads((out / "result.json").read_text())["uplink"]["summary_bits"] == 0
+    assert main(["audit", str(out)]) == 0
