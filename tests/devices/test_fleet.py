@@ -107,15 +107,15 @@ def test_a_run_that_its_options_stopped_can_be_started_anew(tmp_path):
 
 
 def test_no_round_waits_for_a_device_and_a_late_message_counts(tmp_path):
-    with Fleet(tmp_path, 5000) as fleet, calling(fleet.invite) as (fetch, send):
+    with Fleet(tmp_path, 9000) as fleet, calling(fleet.invite) as (fetch, send):
         slow, _vanished = fetch().ticket, fetch().ticket
-        send_rows(tmp_path, *draw_rows(2000))
+        send_rows(tmp_path, *draw_rows(5000))
         assert round_of(ticket_number(fetch().ticket)) > 5
         send(slow, b"\x00")
         result = fleet.at_deadline()
     assert stored(tmp_path)[-1].round == 1
-    assert result["rows"] == result["uplink"]["messages"] == 2001
-    assert result["warnings"][0] == "The deadline passed when 2,001 of 5,000 devices had answered."
+    assert result["rows"] == result["uplink"]["messages"] == 5001
+    assert result["warnings"][0] == "The deadline passed when 5,001 of 9,000 devices had answered."
     assert result["converged"] and worst_error(result) < 4.5
     assert not audit(tmp_path).obstacle
 
