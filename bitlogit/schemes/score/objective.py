@@ -155,7 +155,9 @@ class Objective:
     def _set_hessian(self, hessian: Floats) -> None:
         self.hessian, gram = hessian, self.gram
         self._weak = self.part(weak_precision(self.task.columns, self.law.gaps, self.law.gram))
-        self.label_variance = float(np.mean(np.diag(hessian) / np.diag(gram)))  # p(1 − p), on average
+        # p(1 − p), on average. An outlying column would give that of its few far rows.
+        usual = ~self.outlying | self.outlying.all()
+        self.label_variance = float(np.mean(np.diag(hessian) / np.diag(gram), where=usual))
         # Rows that look certain under a rough θ may not be; and the prior is information too.
         doubt = min(self.inflation * len(gram) / max(self.rows.sum(), 1), 1)
         total = sum(self.task.sites.values())
