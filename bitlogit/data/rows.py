@@ -29,6 +29,8 @@ PAGE_BYTES = 2**24
 CHUNK_NUMBERS = 2**19
 """In a chunk of a sum: few enough to stay in cache, and enough that threads seldom wait for Python's lock."""
 CHUNK_ROWS = 2**15
+ODD_LINE = 16
+"""So many float32 numbers fill a cache line."""
 
 
 class Order:
@@ -70,7 +72,8 @@ class TableRows:
     def __init__(self, matrix: Matrix, seed: int, site: int) -> None:
         self._matrix, self._layout = matrix, matrix.model.layout
         self._width = 1 + len(self._layout.numeric) + len(self._layout.factors)
-        self._chunk_rows = min(CHUNK_NUMBERS // self._width, CHUNK_ROWS)
+        # Columns that lie a power of two apart compete for the same few places in the cache.
+        self._chunk_rows = min(CHUNK_NUMBERS // self._width, CHUNK_ROWS) | ODD_LINE
         size = matrix.rows * (4 * self._width + 16)  # a permutation takes 16 bytes a row to draw
         self._order = Order(matrix.rows, 1 if size <= MEMORY_BYTES else -(-size // PAGE_BYTES), seed, site)
         self._held: dict[bool, tuple[object, list[Chunk]]] = {}  # all the rows, and the latest part of them
@@ -151,8 +154,10 @@ class TableRows:
         if order.pages == 1:
             rows, places = np.empty((len(self), self._width), np.float32), np.empty(len(self), np.intp)
             places[order.shuffle(0)] = np.arange(len(self))
+            whole_row = np.dtype((np.void, rows.strides[0]))  # which NumPy moves at one stroke
             for chunk in self._chunks():
-                rows[places[start : (start := start + len(chunk))]] = np.ascontiguousarray(_pack(chunk))
+                packed = np.ascontiguousarray(_pack(chunk)).view(whole_row)
+                rows.view(whole_row).put(places[start : (start := start + len(chunk))], packed)
             if self._layout.factors:
                 return lambda span: self._unpack(rows[at(span)])
             features, labels = self._unpack(rows)

@@ -162,7 +162,8 @@ class ModelMatrix:
         ]
         shape = len(self), len(scales) + len(dummies)
         scaled = np.empty_like(self.values, roots.dtype, "F" if dummies else "K", shape=shape)
-        np.subtract(self.values, centres, out=scaled[:, : len(scales)], dtype=scaled.dtype)
+        scaled[:, : len(scales)] = self.values
+        scaled[:, : len(scales)] -= centres.astype(scaled.dtype)
         for position, (_, holds) in enumerate(dummies, len(scales)):
             scaled[:, position] = holds
         scaled *= roots[:, None]

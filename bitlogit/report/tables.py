@@ -67,6 +67,8 @@ def p_value(p: float | None) -> str:
 
 def _width(text: str) -> int:
     """Terminal cells: none for an accent, and two for an East Asian character."""
+    if text.isascii():
+        return len(text)
     return sum(1 + (unicodedata.east_asian_width(c) in "WF") for c in text if not unicodedata.combining(c))
 
 

@@ -10,7 +10,7 @@ from urllib.parse import unquote
 
 import numpy as np
 import pyarrow as pa
-from pyarrow.parquet import ParquetReader
+from pyarrow._parquet import ParquetReader  # `pyarrow.parquet` would also load three cloud file systems
 
 from bitlogit.data.readers import arrow
 from bitlogit.data.readers.cells import Cells, Source, refusal

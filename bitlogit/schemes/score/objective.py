@@ -140,10 +140,19 @@ class Objective:
     def _evaluate(self, theta: Floats, prior: Floats, final: bool) -> Evaluation:
         self._refresh(theta, final)
         rounds, weights = self.channel.rounds, self.weights
-        correction = self.law.correction(self.full(theta), rounds, weights)
-        gradient = self.part(correction - weights @ [round_.score for round_ in rounds])
+        gradient = self._correction(theta, final) - self.part(weights @ [round_.score for round_ in rounds])
         pull = prior + self.penalty(self.weighted_rows)
         return Evaluation.of(None, gradient + pull @ theta, self.weighted_rows * self.hessian + pull)
+
+    def _correction(self, theta: Floats, final: bool) -> Floats:
+        """Between rounds the sites are asked once for each Hessian, which then gives the change."""
+        rounds = self.channel.rounds
+        moves = theta - np.array([self.part(round_.theta) for round_ in rounds])
+        linear = self.hessian @ (self.weights * self.rows @ moves)
+        if final or self._bend is None or not self.law.own_rows:
+            self._bend = self.part(self.law.correction(self.full(theta), rounds, self.weights)) - linear
+        correction: Floats = linear + self._bend
+        return correction
 
     def _refresh(self, theta: Floats, final: bool) -> None:
         has_learned = self.law.learns and self._measured_after < len(self.channel.rounds)
@@ -154,6 +163,7 @@ class Objective:
 
     def _set_hessian(self, hessian: Floats) -> None:
         self.hessian, gram = hessian, self.gram
+        self._bend: Floats | None = None  # what the correction has beyond its linear part
         self._weak = self.part(weak_precision(self.task.columns, self.law.gaps, self.law.gram))
         # p(1 − p), on average. An outlying column would give that of its few far rows.
         usual = ~self.outlying | self.outlying.all()

@@ -112,5 +112,5 @@ def _indicators(objective: Objective) -> Floats:
     own, groups = np.eye(len(gaps))[dummies] / gaps[dummies, None], np.arange(len(gaps))
     for factor in columns.factors:
         groups[factor.start : factor.stop] = factor.start
-    baselines = np.eye(1, len(gaps)) - (np.unique(groups[dummies])[:, None] == groups[dummies]) @ own
+    baselines = np.eye(1, len(gaps)) - np.equal.outer(sorted(set(groups[dummies])), groups[dummies]) @ own
     return np.vstack([own, baselines]) if columns.intercept else own
