@@ -22,11 +22,3 @@ def sum_of_rows(weights: Floats, matrix: Floats) -> Floats:
     """weights @ matrix. `@` holds Python's lock when its result is small, and `dot` copies a strided view."""
     total: Floats = np.dot(weights, matrix) if matrix.flags.forc else weights @ matrix
     return total
-
-
-def keep_freed_memory() -> None:
-    """Spare each block's temporary arrays being mapped and faulted in anew, which triples the time to decode.
-
-    glibc returns a freed allocation of this size to the system, and from then on keeps smaller ones.
-    """
-    np.empty(2**24, np.uint8)

@@ -20,6 +20,7 @@ from bitlogit.data.passes import Mask, at
 from bitlogit.errors import BitlogitError
 from bitlogit.glm.logistic import Chunk
 from bitlogit.glm.matrix import Layout, ModelMatrix
+from bitlogit.memory import map_pages
 from bitlogit.protocol import cut
 from bitlogit.randomness import Stream
 
@@ -153,6 +154,7 @@ class TableRows:
         order, start = self._order, 0
         if order.pages == 1:
             rows, places = np.empty((len(self), self._width), np.float32), np.empty(len(self), np.intp)
+            map_pages(rows)
             places[order.shuffle(0)] = np.arange(len(self))
             whole_row = np.dtype((np.void, rows.strides[0]))  # which NumPy moves at one stroke
             for chunk in self._chunks():

@@ -13,12 +13,13 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from bitlogit.arrays import Bits, keep_freed_memory
+from bitlogit.arrays import Bits
 from bitlogit.data.synthetic import SyntheticShard
 from bitlogit.engine.disclosed import Disclosed
 from bitlogit.engine.policy import Policy, Terms
 from bitlogit.engine.queries import find_query, in_words
 from bitlogit.errors import BitlogitError, ProtocolError
+from bitlogit.memory import keep_freed_memory
 from bitlogit.protocol import Block, Frame, Kind, Request, Rows, Shard
 from bitlogit.protocol.blocks import Blocks
 from bitlogit.protocol.packing import pack

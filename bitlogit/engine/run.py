@@ -3,10 +3,11 @@
 from collections.abc import Callable
 from pkgutil import resolve_name
 
-from bitlogit.arrays import Floats, keep_freed_memory
+from bitlogit.arrays import Floats
 from bitlogit.data.source import Model
 from bitlogit.engine.job import Job, check_job, with_parameters
 from bitlogit.engine.result import History, Observer, Result, build_result
+from bitlogit.memory import keep_freed_memory
 from bitlogit.protocol.transport import Transport
 from bitlogit.schemes import Task, load_scheme
 

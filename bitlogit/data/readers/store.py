@@ -13,8 +13,8 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 from numpy.typing import NDArray
 
-from bitlogit.arrays import keep_freed_memory
 from bitlogit.errors import BitlogitError
+from bitlogit.memory import keep_freed_memory, map_pages
 
 MEMORY_BYTES = 2**27
 TIGHT_BYTES = 2**30
@@ -55,7 +55,7 @@ class Store:
     def __init__(self) -> None:
         keep_freed_memory()  # each window would otherwise be parsed in fresh pages
         limit, _ = resource.getrlimit(resource.RLIMIT_AS)
-        # It takes no memory until it is written, and then in huge pages, which are much quicker to fill.
+        # It takes no memory until parts of it are taken.
         self._free: NDArray[np.uint8] = np.empty(0 if 0 < limit < TIGHT_BYTES else MEMORY_BYTES, np.uint8)
         self._file: _Descriptor | None = None
 
@@ -81,6 +81,7 @@ class Store:
 
     def _take(self, size: int) -> NDArray[np.uint8]:
         taken, self._free = self._free[:size], self._free[size + -size % ALIGNMENT :]
+        map_pages(taken)
         return taken
 
     def _write(self, array: NDArray[Any]) -> OnDisk:
