@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 MADV_NOHUGEPAGE, MADV_POPULATE_WRITE = 15, 23
+LIBC = ctypes.CDLL(None)
 
 
 def map_pages(array: NDArray[Any]) -> None:
@@ -21,7 +22,7 @@ def map_pages(array: NDArray[Any]) -> None:
         offset = array.ctypes.data % mmap.PAGESIZE
         start, size = ctypes.c_void_p(array.ctypes.data - offset), ctypes.c_size_t(offset + array.nbytes)
         for advice in (MADV_NOHUGEPAGE, MADV_POPULATE_WRITE):
-            ctypes.CDLL(None).madvise(start, size, advice)
+            LIBC.madvise(start, size, advice)
 
 
 def keep_freed_memory() -> None:

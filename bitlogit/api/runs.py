@@ -1,6 +1,7 @@
 """The commands in one process: the same messages, with no sockets."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import closing
 from typing import Unpack
 
 from bitlogit.api import jobs
@@ -91,4 +92,5 @@ def simulate(
 def _run(job: Job, sites: Sites, policy: Policy, progress: Observer | None = None) -> Result:
     assert job.data.design is None
     shards = open_sites(sites, job.data.label or select(job.data).label, job.data.hides_copies)
-    return run_job(job, local.LocalTransport(shards, policy), progress)
+    with closing(local.LocalTransport(shards, policy)) as transport:
+        return run_job(job, transport, progress)

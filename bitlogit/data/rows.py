@@ -9,7 +9,7 @@ import tempfile
 import weakref
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import pairwise
 
 import numpy as np
@@ -30,6 +30,8 @@ PAGE_BYTES = 2**24
 CHUNK_NUMBERS = 2**19
 """In a chunk of a sum: few enough to stay in cache, and enough that threads seldom wait for Python's lock."""
 CHUNK_ROWS = 2**15
+MOST_JOINED = 32
+"""Chunks that are read as one view. Their labels and codes are still copied."""
 ODD_LINE = 16
 """So many float32 numbers fill a cache line."""
 
@@ -109,27 +111,8 @@ class TableRows:
     def read(self, span: range) -> tuple[Floats, Floats]:
         return self._shuffled(span)
 
-    def _unpack(self, packed: Floats) -> tuple[Floats, Floats]:
-        """Features and labels. With no factors to write out, the features take the place of `packed`."""
-        layout = self._layout
-        labels, present = np.fmax(packed[:, 0], 0), ~np.isnan(packed[:, 0])
-        if layout.factors:
-            count = 1 + len(layout.numeric)
-            codes = tuple(packed[:, count:].T.astype(np.int16))
-            features = ModelMatrix(self._standardised, packed[:, 1:count], codes).dense(np.float32)
-        else:
-            features = packed if layout.intercept else packed[:, 1:]
-        if layout.intercept:
-            features[:, 0] = present
-        features.flags.writeable = labels.flags.writeable = False
-        return features, labels
-
-    @cached_property
-    def _standardised(self) -> Layout:
-        return replace(self._layout, centres=np.zeros(self._layout.dim), scales=np.ones(self._layout.dim))
-
-    def _chunks(self) -> Iterator[Chunk]:
-        chunks = map(self._matrix.read, cut(range(self._matrix.table_rows), self._chunk_rows))
+    def _chunks(self, joined: int = 1) -> Iterator[Chunk]:
+        chunks = map(self._matrix.read, cut(range(self._matrix.table_rows), joined * self._chunk_rows))
         return filter(len, chunks)
 
     def _gather(self, span: range, hidden: Mask | None) -> Iterator[Chunk]:
@@ -140,18 +123,21 @@ class TableRows:
         if hidden is not None:
             wanted = wanted[~hidden[self._matrix.kept][wanted]]
         parts: list[Chunk] = []
-        for chunk in self._chunks():
+        # A view costs nothing to read, so it can be long enough to give a whole chunk with no joining.
+        sparseness = min(len(self) // max(len(wanted), 1), MOST_JOINED) if self._matrix.is_view else 1
+        for chunk in self._chunks(sparseness):
             first, last = wanted.searchsorted([start, start + len(chunk)])
             parts.append(chunk[wanted[first:last] - start])
             start += len(chunk)
-            if sum(map(len, parts)) >= self._chunk_rows or start == len(self):
+            if 2 * sum(map(len, parts)) > self._chunk_rows or start == len(self):
                 yield from filter(len, [Chunk.join(parts)])
                 parts.clear()
 
     @cached_property
     def _shuffled(self) -> Callable[[range], tuple[Floats, Floats]]:
         """Gives the features and labels at some positions."""
-        order, start = self._order, 0
+        order, start, dim = self._order, 0, self._layout.dim
+        unpack = partial(_unpack, replace(self._layout, centres=np.zeros(dim), scales=np.ones(dim)))
         if order.pages == 1:
             rows, places = np.empty((len(self), self._width), np.float32), np.empty(len(self), np.intp)
             map_pages(rows)
@@ -161,8 +147,8 @@ class TableRows:
                 packed = np.ascontiguousarray(_pack(chunk)).view(whole_row)
                 rows.view(whole_row).put(places[start : (start := start + len(chunk))], packed)
             if self._layout.factors:
-                return lambda span: self._unpack(rows[at(span)])
-            features, labels = self._unpack(rows)
+                return lambda span: unpack(rows[at(span)])
+            features, labels = unpack(rows)
             return lambda span: (features[at(span)], labels[at(span)])
         file, ends = _RowFile(self._width), order.starts[:-1]
         for chunk in self._chunks():
@@ -173,7 +159,7 @@ class TableRows:
                 ends[page] += len(part)
         for page, (start, stop) in enumerate(pairwise(order.starts)):
             file.write(start, file.read(range(start, stop)).take(order.shuffle(page), axis=0))
-        return lambda span: self._unpack(file.read(span))
+        return lambda span: unpack(file.read(span))
 
 
 class _RowFile:
@@ -211,3 +197,18 @@ def _pack(chunk: Chunk) -> Floats:
     if chunk.weights is not None:
         packed[chunk.weights == 0] = [np.nan, *0 * scales, *[-1] * len(matrix.codes)]
     return packed
+
+
+def _unpack(layout: Layout, packed: Floats) -> tuple[Floats, Floats]:
+    """Features and labels. With no factors to write out, the features take the place of `packed`."""
+    labels, present = np.fmax(packed[:, 0], 0), ~np.isnan(packed[:, 0])
+    if layout.factors:
+        count = 1 + len(layout.numeric)
+        codes = tuple(packed[:, count:].T.astype(np.int16))
+        features = ModelMatrix(layout, packed[:, 1:count], codes).dense(np.float32)
+    else:
+        features = packed if layout.intercept else packed[:, 1:]
+    if layout.intercept:
+        features[:, 0] = present
+    features.flags.writeable = labels.flags.writeable = False
+    return features, labels

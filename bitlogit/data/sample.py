@@ -2,7 +2,7 @@
 
 import hashlib
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -115,8 +115,7 @@ class Sample:
 
     def levels(self, column: Column) -> dict[str, int]:
         """Those that the sample's rows have, with their codes."""
-        whole = self.rows == self.table.rows or not column.levels
-        counts = column.counts if whole else level_counts(column, self.kept).tolist()
+        counts = _counts(column, self.kept)
         return {tidy(column.levels[code]): code for code, count in enumerate(counts) if count}
 
     def labels(self, rows: range) -> Floats:
@@ -133,8 +132,8 @@ class Sample:
         """The one or two that these rows have. Successes out of trials count as 0s and 1s."""
         if self.label is None or "trials" in self.roles:
             return [value for value, rows in zip("01", self.count_classes(kept), strict=True) if rows]
-        label, counts = self.label, level_counts(self.label, kept)
-        present = {text: count for text, count in zip(label.levels, counts.tolist(), strict=True) if count}
+        label, counts = self.label, _counts(self.label, kept)
+        present = {text: count for text, count in zip(label.levels, counts, strict=True) if count}
         if len(values := distinct_values(list(present))) <= 2:
             return values
         code = label.levels.index(min(present, key=present.__getitem__))
@@ -150,7 +149,7 @@ class Sample:
         if self.label is None or "trials" in self.roles:
             return list(self.events)
         counts = Counter[str]()
-        for text, count in zip(self.label.levels, level_counts(self.label, self.kept).tolist(), strict=True):
+        for text, count in zip(self.label.levels, _counts(self.label, self.kept), strict=True):
             counts[label_key(text)] += count
         return list(counts.values())
 
@@ -301,6 +300,11 @@ class Sample:
         return Derived(
             column.name, [""] * len(distinct), lambda rows: distinct.searchsorted(column.read(rows))
         )
+
+
+def _counts(column: Column, kept: Mask) -> Sequence[int]:
+    """Of each level, in these rows."""
+    return column.counts if kept.all() or not column.levels else level_counts(column, kept).tolist()
 
 
 def _is_missing(values: NDArray[Any]) -> NDArray[np.bool_]:

@@ -3,6 +3,7 @@
 import json
 import math
 from collections.abc import Mapping
+from contextlib import closing
 
 import numpy as np
 
@@ -26,8 +27,8 @@ HEADING = "# A row outside these ranges and levels counts for nothing, so widen 
 
 def draft_schema(spec: TableSpec, shards: Mapping[str, TableShard]) -> str:
     """The TOML. Its numbers are rounded, but they and its levels come from the rows."""
-    transport = LocalTransport(shards, Policy(1, 1))
-    survey = survey_sites(select(spec), Sites.but_for(spec.leave_out, transport, 0), spec.allow_copies)
+    with closing(LocalTransport(shards, Policy(1, 1))) as transport:
+        survey = survey_sites(select(spec), Sites.but_for(spec.leave_out, transport, 0), spec.allow_copies)
     samples = [shards[transport.names[site]].sample(survey.state) for site in survey.counts]
     negative = next(value for value in survey.values if value != survey.positive)
     lines = [HEADING, f"label = {_text(spec.label)}"]

@@ -55,6 +55,10 @@ class LocalTransport:
             for remark in self._responders[site].take_remarks():
                 warnings.warn(f"{self.names[site]}: {remark}", stacklevel=2)
 
+    def close(self) -> None:
+        """Let the tables go now. A finished run refers to itself, so it waits for the garbage collector."""
+        self._responders.clear()
+
     def _frames(self, request: Request, site: int) -> Iterator[Frame]:
         try:
             yield from self._responders[site].answer(request, site)

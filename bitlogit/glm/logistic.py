@@ -39,6 +39,8 @@ class Chunk:
 
     @classmethod
     def join(cls, chunks: Sequence["Chunk"]) -> "Chunk":
+        if len(chunks) == 1:
+            return chunks[0]
         parts = zip(*(chunk.vectors for chunk in chunks), strict=True)
         vectors: list[Any] = [None if part[0] is None else np.concatenate(part) for part in parts]
         return cls(ModelMatrix.join([chunk.matrix for chunk in chunks]), *vectors)

@@ -8,6 +8,7 @@ import math
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import product
 from typing import Annotated, Any, Self
 
@@ -56,11 +57,11 @@ class Coding:
     def varies(self) -> bool:
         return bool(self.size) or len(self.codes) > 1
 
-    @property
+    @cached_property
     def spread(self) -> float:
         return 2 ** (self.size[0] / STEPS) if self.size else float(np.std(self.codes))
 
-    @property
+    @cached_property
     def mean(self) -> float:
         return self.size[1] / STEPS * self.spread if self.size else float(np.mean(self.codes))
 
