@@ -1,3 +1,4 @@
+import gc
 import json
 import pickle
 import re
@@ -15,7 +16,9 @@ from sklearn.utils.estimator_checks import check_estimator
 
 import bitlogit
 from bitlogit.arrays import sigmoid
+from bitlogit.data.readers.columns import Column
 from bitlogit.sklearn import BitlogitClassifier
+from data.support import patients
 
 GENERATOR = np.random.default_rng(0)
 FEATURES = GENERATOR.standard_normal((600, 2)) * [1, 20]
@@ -131,3 +134,16 @@ def test_the_classifier_matches_logistic_regression_in_a_pipeline():
 def test_the_classifier_warns_of_separation():
     with pytest.warns(ConvergenceWarning, match="separation"):
         BitlogitClassifier(l2=0).fit(FEATURES, FEATURES[:, 0] > 0)
+
+
+@pytest.mark.parametrize("bits", [None, 16])
+def test_a_fit_lets_its_tables_go_without_the_garbage_collector(tmp_path, bits):
+    patients(2000, 1).to_csv(tmp_path / "a.csv", index=False)
+    gc.collect()
+    gc.disable()
+    try:
+        before = sum(isinstance(each, Column) for each in gc.get_objects())
+        bitlogit.fit([tmp_path / "a.csv"], "y", bits=bits, seed=1)
+        assert sum(isinstance(each, Column) for each in gc.get_objects()) == before
+    finally:
+        gc.enable()

@@ -123,3 +123,11 @@ def test_far_messages_are_excused_only_in_the_final_weights(monkeypatch):
     steps = [[entry["step"] for entry in result["history"]] for result in (plain, excused)]
     assert len(steps[0]) > 3 and steps[0][:-1] == steps[1][:-1]
     assert by_name(plain) != by_name(excused)
+
+
+def test_sites_are_asked_for_one_correction_for_each_hessian_between_rounds():
+    transport = transport_to(PATIENTS)
+    fit(None, 8, transport=transport)
+    asked = [request.state["query"] for request in transport.ledger.requests.values()]
+    interim = asked[: len(asked) - asked[::-1].index("Scores")]
+    assert 0 < interim.count("Correction") <= interim.count("Hessian") + 1 < interim.count("Scores") - 1

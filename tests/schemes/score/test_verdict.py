@@ -16,6 +16,7 @@ from bitlogit.engine.run import run_job
 from bitlogit.schemes.options import Options
 from bitlogit.schemes.score import estimator
 from bitlogit.schemes.score.site_law import SiteLaw
+from bitlogit.schemes.score.verdict import judge
 from data.support import by_name, statsmodels_fit, transport_to
 
 
@@ -159,14 +160,12 @@ def test_separated_data_are_told_of_l2_and_not_of_more_rows(bits):
     assert fit(frame, bits, l2=10)["converged"]
 
 
-@pytest.mark.parametrize("number", [149, 493, 2321])
-def test_far_rows_that_noise_has_mislabelled_hold_no_coefficient_near_zero(number):
+@pytest.mark.parametrize(("number", "seed"), [(149, 149), (493, 493), (2321, 2321), (50, 5), (338, 5)])
+def test_far_rows_that_noise_has_mislabelled_hold_no_coefficient_near_zero(number, seed):
     """The other rows want it many errors away, and the far rows agree. These runs' messages hide that."""
     sites = draw_table(number).sites()
     exact, noisy = (
-        run_job(
-            Job(options, TableSpec("label", as_is=("*",)), number), transport_to(map(pd.DataFrame, sites))
-        )
+        run_job(Job(options, TableSpec("label", as_is=("*",)), seed), transport_to(map(pd.DataFrame, sites)))
         for options in (Options("pooled"), Options("score", 8))
     )
     gaps = [
@@ -174,3 +173,13 @@ def test_far_rows_that_noise_has_mislabelled_hold_no_coefficient_near_zero(numbe
         for name, value in by_name(noisy).items()
     ]
     assert not noisy["converged"] or np.abs(gaps).max() < 5
+
+
+def test_a_far_row_does_not_pass_for_a_typical_one(monkeypatch):
+    """Its p(1 − p) is ¼ and it carries its column, while the other rows' is about 0.01."""
+    frame, seen = table(20_000), []
+    frame["y"] = 1 * (np.random.default_rng(3).logistic(size=len(frame)) < -4.6)
+    frame.loc[[7, 9], ["x", "y"]] = [[9999, 0], [9999, 1]]
+    monkeypatch.setattr(estimator, "judge", lambda *given: seen.append(given[0]) or judge(*given))
+    fit(frame, 64)
+    assert seen[0].label_variance == pytest.approx(frame.y.mean(), rel=0.2)

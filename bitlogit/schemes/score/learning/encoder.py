@@ -117,7 +117,7 @@ def codebooks(question: Question, dim: int, seed: int, tickets: Tickets) -> Iter
 
 def nearest_words(directions: Floats, axes: Floats, allowed: Integers, count: int) -> Integers:
     """(rows, count): 2j or 2j + 1 for ±axis j, for the nearest axes among each row's first `allowed`."""
-    cosines = directions @ axes[: allowed.max()].T
+    cosines = directions.astype(np.float32) @ axes[: allowed.max()].astype(np.float32).T
     nearness = np.abs(cosines)
     if allowed.min() < nearness.shape[1]:
         nearness[np.arange(nearness.shape[1]) >= allowed[:, None]] = -1
@@ -164,7 +164,7 @@ def _axes(seed: int, book: int, count: int, dim: int) -> Floats:
     """Normal vectors by the Box-Muller transform, scaled to unit length. No ticket is as high as 2⁶³."""
     words = row_words(seed, np.array([2**63 + book], np.uint64), count * dim).reshape(count, dim)
     radial, angular = ((words >> 32) + 0.5) / 2**32, ((words & 0xFFFFFFFF) + 0.5) / 2**32
-    normal = np.sqrt(-2 * np.log(radial)) * np.cos(2 * math.pi * angular)
+    normal = np.sqrt(-2 * np.log(radial)) * np.cos(2 * math.pi * angular, dtype=np.float32)
     axes: Floats = normal / np.linalg.norm(normal, axis=1, keepdims=True)
     return axes
 
