@@ -89,7 +89,7 @@ class Contents(Struct, array_like=True):
     summaries: list[Summary | None]  # None for the same levels as the first site's
     digest: Digest
     findings: checks.Findings
-    names: str  # of the features, in the user's order. Only the first site gives them
+    names: str  # of the features, in the user's order. Only the sites that are asked first give them
 
 
 class Counts(Struct, array_like=True):
@@ -152,8 +152,8 @@ class ContentsQuery(TableQuery[Contents]):
         "each number, rough quantiles for each spline, and short digests of the rows as a whole and, "
         "where the floor is off, of each column's sum"
     )
-    known: Integers | None = None  # checksums of the levels that the first site gave; None for that site
-    unsigned: bool | None = None  # true if no copy of the site is being looked for
+    signed: bool = True  # whether copies of the site are being looked for
+    known: Integers | None = None  # checksums of the levels that an earlier site gave, if any has answered
 
     def answer(self, rows: Sample) -> bytes:
         values, known = rows.label_values(rows.kept), set(np.ravel(() if self.known is None else self.known))
@@ -166,7 +166,7 @@ class ContentsQuery(TableQuery[Contents]):
             rows.kept,
             rows.min_cell,
             rows.selection.as_is,
-            not self.unsigned,
+            self.signed,
         )
         names = "\n".join(rows.names) if self.known is None else ""
         return encode(Contents(values, news, rows.digest(rows.kept), found, names))

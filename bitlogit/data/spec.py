@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from bitlogit.data.schema import Schema
     from bitlogit.data.synthetic import SyntheticShard
 
-REVISION = 3
+REVISION = 4
 """It rises whenever the survey's questions, their answers or the model matrix change."""
 IN_MEMORY = "(a table in memory)"
 

@@ -112,7 +112,7 @@ def survey_sites(selection: Selection, sites: Sites, allow_copies: bool = False)
     if not outlines:
         require_rows({site: _counts(everyone[site], selection) for site in everyone}, names, selection)
     replies = _contents(
-        selection, sites, state, outlines, ContentsQuery(unsigned=allow_copies or len(outlines) == 1 or None)
+        selection, sites, state, outlines, ContentsQuery(not allow_copies and len(outlines) > 1)
     )
     first = next(iter(replies))
     for outline in outlines.values():
@@ -242,15 +242,17 @@ def _outlines(selection: Selection, sites: Sites, state: State) -> dict[int, Out
 def _contents(
     selection: Selection, sites: Sites, state: State, outlines: Mapping[int, Outline], query: ContentsQuery
 ) -> dict[int, Reply]:
-    """One site goes first, so that the others need not repeat the names that it gives."""
+    """If there is text, one site goes first, so that the others need not repeat the levels that it gives."""
     replies: dict[int, Reply] = {}
     waiting = list(outlines)
+    leaders = 1 if any(any(outline.levels) for outline in outlines.values()) else len(waiting)
 
     def parse_first(site: int, contents: Contents) -> Reply:
         return _reply(selection, outlines[site], contents, contents)
 
     while not replies:
-        replies = sites.only([waiting.pop(0)]).ask(query, state, parse_first, required=not waiting)
+        asked, waiting = waiting[:leaders], waiting[leaders:]
+        replies = sites.only(asked).ask(query, state, parse_first, required=not waiting)
     first = next(iter(replies.values())).contents
     pairs = zip(_surveyed(selection, sorted(first.names.splitlines(), key=key)), first.summaries, strict=True)
     known = np.array([checksum for pair in pairs if (checksum := levels_checksum(*pair))], np.uint32)

@@ -167,11 +167,8 @@ def prefix_spans(task: Task) -> dict[int, range]:
     """A prefix of about `cheap_rows`, or all the rows if that is near."""
     sites = task.sites
     spans = prefix(sites, cheap_rows(task.dim))
-    return (
-        prefix(sites, sum(sites.values()))
-        if 2 * sum(map(len, spans.values())) > sum(sites.values())
-        else spans
-    )
+    is_near = 2 * sum(map(len, spans.values())) > sum(sites.values())
+    return {site: range(rows) for site, rows in sites.items()} if is_near else spans
 
 
 def _mean_root(task: Task, query: Products, spans: Spans) -> Floats:
