@@ -15,7 +15,7 @@ from bitlogit.randomness import Stream
 from bitlogit.schemes.score.lengths import LengthLaw
 from bitlogit.schemes.score.levels import choose_levels, rounding_inflation
 from bitlogit.schemes.score.messages import Scores
-from bitlogit.schemes.score.parts import Channel, Round
+from bitlogit.schemes.score.parts import Channel, Probe, Round
 from bitlogit.schemes.score.planning import Planner, Tuning
 from bitlogit.schemes.score.schedule import deal_rounds
 from bitlogit.schemes.score.signs import SignRound, sign_covariance
@@ -174,23 +174,25 @@ class WhitenedScores(Channel):
         far = float((round_.far**2).sum()) / (round_.rows + 1) / round_.parts[-1].energy
         return 1 - float(np.clip(surprise[-1] - 1, 0, far) * noises[-1] / (surprise @ noises))
 
-    def far_noise(self, weights: Floats, directions: Floats, lengths: Floats) -> tuple[Floats, Floats]:
+    def far_noise(self, weights: Floats, steps: Floats, probe: Probe) -> tuple[Floats, Floats]:
         """A code carries a rare long vector less well than the rest, so far messages count by their own
-        outer products."""
-        if self._tuning is None or self._tuning.word_bits or not lengths.any():
-            return super().far_noise(weights, directions, lengths)
+        outer products. But one that fell short hides its own error, so they count for no less than the
+        scores that the far rows must have had, where they were asked."""
+        if self._tuning is None or self._tuning.word_bits or not probe.lengths.any():
+            return super().far_noise(weights, steps, probe)
         tried, variances, chances = self._try_far_vectors(self._tuning)
         rows = np.array([round_.rows for round_ in self.rounds])
-        mean_weight, total = weights @ rows / rows.sum(), np.zeros(len(directions))
+        mean_weight, total = weights @ rows / rows.sum(), np.zeros(len(steps))
         for weight, round_ in zip(weights, self.rounds, strict=True):
             assert isinstance(round_, DecodedRound)  # only a design has others, and it has no far rows
             far, part = round_.far, round_.parts[-1]
             shares = 1 - 1 / (1 + np.interp(row_norms(far), tried, np.maximum.accumulate(variances)))
-            whitened = part.unwhitening @ directions.T
+            whitened = part.unwhitening @ steps.T
             total += (weight**2 * shares + (weight - mean_weight) ** 2) @ (far @ whitened) ** 2
             # The round's `noise` has counted them too, as if they were spread over all directions.
             total -= weight**2 * part.noise / part.energy * (far**2).sum() * (whitened**2).mean(axis=0)
-        return total.clip(0), np.interp(lengths, tried, chances, left=0)
+        relative, missed = (np.interp(probe.lengths, tried, each, left=0) for each in (variances, chances))
+        return np.maximum(total, relative * probe.stale), missed
 
     def _try_far_vectors(self, tuning: Tuning) -> tuple[Floats, Floats, Floats]:
         """Far lengths. For each, a decoded vector's relative variance along itself, and its chance of

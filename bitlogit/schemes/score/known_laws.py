@@ -61,7 +61,8 @@ class DesignLaw(LengthLaw):
         for number in long:
             changes = [moment(theta + sign * steps[number]) - moment(theta) for sign in (1, -1)]
             rises[:, number] = np.abs(changes @ steps[number]) * (weights @ [each.rows for each in rounds])
-        return Probe(rises, np.ones(len(steps)), *np.zeros((2, len(steps))))
+        none = np.zeros(len(steps))
+        return Probe(rises, none, np.ones(len(steps)), none, none)
 
     def weightings(self, theta: Floats, whitening: Whitening, spans: Spans) -> list[Weighting]:
         if whitening not in self._weightings:

@@ -59,16 +59,17 @@ class Channel(ABC):
         hide the very rows that sent them."""
         return 1.0
 
-    def far_noise(self, weights: Floats, directions: Floats, lengths: Floats) -> tuple[Floats, Floats]:
-        """For each row a of `directions`: the variance that far messages add to the weighted scores along
-        it, and the chance that a message would show little of a score of that row's entry in `lengths`."""
-        return np.zeros(len(directions)), np.zeros(len(directions))
+    def far_noise(self, weights: Floats, steps: Floats, probe: "Probe") -> tuple[Floats, Floats]:
+        """For each of the steps that were probed: the variance that far messages add to the weighted scores'
+        product with it, and the chance that a message would show little of its farthest rows' scores."""
+        return np.zeros(len(steps)), np.zeros(len(steps))
 
 
 class Probe(NamedTuple):
     """How the rows that have spoken respond when θ moves by each of m steps s, or by its opposite."""
 
     rises: Floats  # (2, m): Σ weight·|p(θ ± s) − p(θ)|·|x·s|
+    stale: Floats  # (m,): Σ (weight·(p(θ) − p(the round's θ))·x·s)²
     extremes: Floats  # (m,): the size of x·s at the farthest rows
     far_rows: Floats  # (m,): how many are about that far
     lengths: Floats  # (m,): of those rows, in the coordinates that are quantised

@@ -49,19 +49,19 @@ def _errors(
     directions = np.zeros((len(values), len(full)))
     directions[:, objective.kept] = profiles
     moves, unsure = REACH * errors, np.arange(len(values))
-    probe = law.probe(full, channel.rounds, weights, directions * moves[:, None])
+    probe = law.probe(full, channel.rounds, weights, steps := directions * moves[:, None])
     if probe is None:
         return errors
 
     extremes = probe.extremes / moves
-    far_noise, chances = channel.far_noise(weights, directions, probe.lengths)
+    far_noise, chances = channel.far_noise(weights, steps, probe)
     missed = np.minimum(np.log(SAFE_CHANCE) / np.log(chances.clip(1e-300, 0.99)), probe.far_rows)
     # Such rows can pull a coefficient no further than to where it stops contradicting them.
     pulled = missed * (chances > 0) * extremes * slack / objective.inflation
     pulled = np.minimum(pulled, np.abs(values) + FAR_LOGITS / extremes)
     # But if they hold it where it is, the other rows may want it anywhere, so the profile must outweigh them.
     unseen, is_held = (pulled / (REACH - 1)) ** 2, np.abs(values) * extremes < FAR_LOGITS
-    errors = np.sqrt(errors**2 + far_noise * slack**2 + unseen * is_held)
+    errors = np.sqrt(errors**2 + far_noise * (slack / moves) ** 2 + unseen * is_held)
 
     safe = np.full(len(values), SAFE_RISE)
     safe[np.flatnonzero(law.gaps[objective.kept])] = SAFE_LEVEL_RISE

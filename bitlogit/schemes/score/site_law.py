@@ -107,10 +107,9 @@ class SiteLaw(LengthLaw):
             rounds = rounds[:-1]
         if not rounds:
             return np.zeros(len(theta))
-        thetas = tuple(round_.theta for round_ in rounds)
-        stops, spans = self._spoken(rounds)
+        stops, thetas, spans = self._spoken(rounds)
         weights = weights[: len(rounds)].astype(np.float32)
-        query = Correction(theta, self._whitening.coded, stops, weights, step, thetas)
+        query = Correction(theta, self._whitening.coded, stops, weights, thetas, step)
         return sum((answer for _, answer in self._task.ask(query, spans)), np.zeros(len(theta)))
 
     def probe(self, theta: Floats, rounds: Sequence[Round], weights: Floats, steps: Floats) -> Probe | None:
@@ -120,19 +119,20 @@ class SiteLaw(LengthLaw):
         # Each row is then a small part of any coefficient's information, and its logit barely moves.
         if not self._whitening.named and self._longest * max(sizes.max(), 10 / math.sqrt(rows)) < 1:
             return None
-        stops, spans = self._spoken(rounds)
+        stops, thetas, spans = self._spoken(rounds)
         query = Rises(
             theta.astype(np.float32),
             self._whitening.coded,
             stops,
             weights.astype(np.float32),
+            thetas,
             (whitened / sizes[:, None]).astype(np.float16),
             sizes.astype(np.float32),
         )
         total = np.sum([answer for _, answer in self._task.ask(query, spans)], axis=0)
         # Such high powers see only the farthest rows, however few or many they are.
-        squares, lengths = total[3:] / total[2]
-        return Probe(total[:2], np.sqrt(squares), total[2] / squares**2, np.sqrt(lengths))
+        squares, lengths = total[4:] / total[3]
+        return Probe(total[:2], total[2], np.sqrt(squares), total[3] / squares**2, np.sqrt(lengths))
 
     def _ahead(self, sample: range, span: range | None, site: int) -> range:
         """A site's rows from those about to speak, to some way beyond them."""
@@ -141,12 +141,11 @@ class SiteLaw(LengthLaw):
             span.start if span and span.start > sample.stop else 0, rows if 2 * stop > rows else stop
         )
 
-    def _spoken(self, rounds: Sequence[Round]) -> tuple[Integers, Spans]:
-        """(rounds, sites) positions at which the rounds end, and each site's rows in them all."""
+    def _spoken(self, rounds: Sequence[Round]) -> tuple[Integers, tuple[Floats, ...], Spans]:
+        """(rounds, sites) positions at which the rounds end, their θ, and each site's rows in them all."""
         stops = np.zeros((len(rounds), max(self._task.rows) + 1), np.int64)
         for number, round_ in enumerate(cast("Sequence[DecodedRound]", rounds)):
             for site, span in round_.spans.items():
                 stops[number:, site] = span.stop
-        return stops.astype(np.min_scalar_type(stops.max())), {
-            site: range(int(stops[-1, site])) for site in self._task.sites
-        }
+        spans = {site: range(int(stops[-1, site])) for site in self._task.sites}
+        return stops.astype(np.min_scalar_type(stops.max())), tuple(each.theta for each in rounds), spans

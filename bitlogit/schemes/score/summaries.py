@@ -21,7 +21,7 @@ from bitlogit.schemes.score.whitening import Coded, Whitening
 
 PRECISION = 0.1
 """Relative, of sizes that only guide the run."""
-RISE_PRECISION, RISE_POWERS = 0.04, np.array([[1], [1], [4], [6], [6]])
+RISE_PRECISION, RISE_POWERS = 0.04, np.array([[1], [1], [2], [4], [6], [6]])
 MANY_VALUES = -1
 BINS_PER_OCTAVE, LOWEST_OCTAVE, BINS = 4, -3, 72
 BIN_NORMS = 2 ** (LOWEST_OCTAVE + (np.arange(BINS) + 0.5) / BINS_PER_OCTAVE)
@@ -127,6 +127,7 @@ class OverRounds(Summary[Answer]):
     whitening: Coded
     stops: Integers  # (rounds, sites): where each round's rows end. It may go on to later rounds
     weights: Floats  # (rounds so far,)
+    thetas: tuple[Floats, ...]  # by round
 
     def cuts(self, site: int) -> list[int]:
         return [int(stop) for stop in self.stops[: len(self.weights), site]]
@@ -138,19 +139,22 @@ class OverRounds(Summary[Answer]):
             for number in np.flatnonzero(np.diff(ends)).tolist():
                 yield number, block.features[ends[number] : ends[number + 1]]
 
+    def changes(self, number: int, features: Floats) -> Floats:
+        """In the fitted probabilities of these rows, since they spoke in that round."""
+        now, then = (sigmoid(logits_of(features, theta)) for theta in (self.theta, self.thetas[number]))
+        return now - then
+
 
 @dataclass(frozen=True, eq=False)
 class Correction(OverRounds[Floats]):
     discloses = "the sum of the rows, each times the change in its fitted probability since it spoke"
 
     step: float  # to which the whitened sum is rounded
-    thetas: tuple[Floats, ...]  # by round
 
     def answer(self, blocks: Iterable[Block]) -> bytes:
         total = np.zeros(len(self.theta))
         for number, features in self.pieces(blocks):
-            now, then = (sigmoid(logits_of(features, theta)) for theta in (self.theta, self.thetas[number]))
-            total += self.weights[number] * ((now - then) @ features)
+            total += self.weights[number] * (self.changes(number, features) @ features)
         return encode(total @ Whitening.read(self.whitening).matrix, self.step)
 
     def parse(self, reader: Reader, dither: Stream) -> Floats:
@@ -166,9 +170,9 @@ class Rises(OverRounds[Floats]):
     sizes: Floats  # (steps,) float32
 
     def answer(self, blocks: Iterable[Block]) -> bytes:
-        """(5, steps): a `Probe`'s two rises; then with u = x·step, Σu⁴, Σu⁶ and Σu⁴·‖z‖², as norms."""
+        """(6, steps) norms: a `Probe`'s `rises` and `stale`; then with u = x·step, Σu⁴, Σu⁶ and Σu⁴·‖z‖²."""
         whitening = Whitening.read(self.whitening)
-        steps, total = whitening.matrix @ (self.directions.T * self.sizes), np.zeros((5, len(self.sizes)))
+        steps, total = whitening.matrix @ (self.directions.T * self.sizes), np.zeros((6, len(self.sizes)))
         for number, features in self.pieces(blocks):
             logits, moves = logits_of(features, self.theta)[:, None], logits_of(features, steps)
             for side, sign in enumerate((1, -1)):
@@ -176,10 +180,11 @@ class Rises(OverRounds[Floats]):
                 total[side] += sign * self.weights[number] * np.einsum("ij,ij->j", changes, moves)
             squares = np.square(moves, dtype=float)
             fourths, lengths = squares * squares, row_norms(features @ whitening.quantised).astype(float)
-            total[2:] += [fourths.sum(axis=0), np.einsum("ij,ij->j", fourths, squares), lengths**2 @ fourths]
+            total[2] += (self.weights[number] * self.changes(number, features)) ** 2 @ squares
+            total[3:] += [fourths.sum(axis=0), np.einsum("ij,ij->j", fourths, squares), lengths**2 @ fourths]
         return encode_positive(total.clip(1e-30) ** (1 / RISE_POWERS), RISE_PRECISION)
 
     def parse(self, reader: Reader, dither: Stream) -> Floats:
-        norms = reader.read_positive((5, len(self.sizes)), RISE_PRECISION)
+        norms = reader.read_positive((6, len(self.sizes)), RISE_PRECISION)
         total: Floats = norms.clip(1e-40, 1e40) ** RISE_POWERS
         return total
