@@ -31,7 +31,7 @@ CHUNK_NUMBERS = 2**19
 """In a chunk of a sum: few enough to stay in cache, and enough that threads seldom wait for Python's lock."""
 CHUNK_ROWS = 2**15
 MOST_JOINED = 32
-"""Chunks that are read as one view. Their labels and codes are still copied."""
+"""Chunks whose chosen rows make one. Even a view of so many has its labels and codes copied."""
 ODD_LINE = 16
 """So many float32 numbers fill a cache line."""
 
@@ -111,8 +111,8 @@ class TableRows:
     def read(self, span: range) -> tuple[Floats, Floats]:
         return self._shuffled(span)
 
-    def _chunks(self, joined: int = 1) -> Iterator[Chunk]:
-        chunks = map(self._matrix.read, cut(range(self._matrix.table_rows), joined * self._chunk_rows))
+    def _chunks(self) -> Iterator[Chunk]:
+        chunks = map(self._matrix.read, cut(range(self._matrix.table_rows), self._chunk_rows))
         return filter(len, chunks)
 
     def _gather(self, span: range, hidden: Mask | None) -> Iterator[Chunk]:
@@ -122,16 +122,18 @@ class TableRows:
         wanted, start = np.sort(self._order.rows_at(span)), 0
         if hidden is not None:
             wanted = wanted[~hidden[self._matrix.kept][wanted]]
-        parts: list[Chunk] = []
-        # A view costs nothing to read, so it can be long enough to give a whole chunk with no joining.
-        sparseness = min(len(self) // max(len(wanted), 1), MOST_JOINED) if self._matrix.is_view else 1
-        for chunk in self._chunks(sparseness):
-            first, last = wanted.searchsorted([start, start + len(chunk)])
-            parts.append(chunk[wanted[first:last] - start])
-            start += len(chunk)
-            if 2 * sum(map(len, parts)) > self._chunk_rows or start == len(self):
-                yield from filter(len, [Chunk.join(parts)])
-                parts.clear()
+        if not len(wanted):
+            return
+        stretch = self._chunk_rows * min(len(self) // len(wanted), MOST_JOINED)
+        # A view costs nothing to read, so its rows can be picked at once, and copied only once.
+        step = stretch if self._matrix.is_view else self._chunk_rows
+        for rows in cut(range(self._matrix.table_rows), stretch):
+            parts = []
+            for chunk in map(self._matrix.read, cut(rows, step)):
+                first, last = wanted.searchsorted([start, start + len(chunk)])
+                parts.append(chunk[wanted[first:last] - start])
+                start += len(chunk)
+            yield from filter(len, [Chunk.join(parts)])
 
     @cached_property
     def _shuffled(self) -> Callable[[range], tuple[Floats, Floats]]:

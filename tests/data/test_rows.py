@@ -52,3 +52,15 @@ def test_a_scan_has_the_rows_of_its_span_in_the_tables_order(span):
     for scan, expected in [(rows.scan(span), origins), (rows.scan(span, hidden), origins[~hidden[origins]])]:
         scanned = np.vstack([np.column_stack([part.matrix.dense(np.float32), part.labels]) for part in scan])
         np.testing.assert_array_equal(scanned, MATRIX[np.sort(expected)])
+
+
+def test_a_sparse_scan_has_the_same_chunks_from_a_view_as_from_a_copy(monkeypatch):
+    """Or the rounding of a site's sums would depend on how its columns happen to lie in memory."""
+    monkeypatch.setattr("bitlogit.data.rows.CHUNK_ROWS", 48)
+    scans = []
+    for is_view in (True, False):
+        monkeypatch.setattr("bitlogit.data.matrix.Matrix.is_view", is_view)
+        rows = open_rows(MemoryShard(FRAME), SURVEY)
+        scans.append([chunk.matrix.dense(np.float32).tolist() for chunk in rows.scan(range(200))])
+    assert scans[0] == scans[1] and len(scans[0]) > 3
+    np.testing.assert_array_equal(np.vstack(scans[0]), MATRIX[np.sort(rows.origins(range(200))), :-1])

@@ -48,6 +48,7 @@ class Objective:
         self.weights: Floats = np.zeros(0)
         self._measured_at: Floats = np.zeros(len(self.kept))
         self._measured_after, self._is_final, self._dispersion = 0, False, 1.0
+        self._bend: Floats | None = None  # what the correction has beyond its linear part, under this Hessian
         self._set_hessian(self.gram / 4)
 
     @property
@@ -162,8 +163,7 @@ class Objective:
             self._set_hessian(self.part(self.law.hessian(self.full(theta), final)))
 
     def _set_hessian(self, hessian: Floats) -> None:
-        self.hessian, gram = hessian, self.gram
-        self._bend: Floats | None = None  # what the correction has beyond its linear part
+        self.hessian, self._bend, gram = hessian, None, self.gram
         self._weak = self.part(weak_precision(self.task.columns, self.law.gaps, self.law.gram))
         # p(1 − p), on average. An outlying column would give that of its few far rows.
         usual = ~self.outlying | self.outlying.all()
