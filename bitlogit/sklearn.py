@@ -14,7 +14,7 @@ from sklearn.utils.validation import _check_sample_weight, check_is_fitted, vali
 from bitlogit.api.result import NotConvergedError
 from bitlogit.api.runs import fit
 from bitlogit.api.sites import Site
-from bitlogit.arrays import Floats, sigmoid
+from bitlogit.arrays import Floats, Integers, sigmoid
 from bitlogit.data.readers.spelling import key
 from bitlogit.errors import InputError
 from bitlogit.protocol.limits import MAX_NODES, require_range
@@ -22,7 +22,7 @@ from bitlogit.protocol.limits import MAX_NODES, require_range
 LABEL, WEIGHT = "(label)", "(sample weight)"
 TOLERANCE, FEW_CELLS = 1e-9, 10_000
 """scikit-learn's checks want a small table's fit to seven digits, which costs it only a few more rounds."""
-Selector = slice | NDArray[np.bool_]
+Selector = slice | NDArray[np.bool_] | Integers
 
 
 class BitlogitClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
@@ -57,10 +57,11 @@ class BitlogitClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             else _check_sample_weight(sample_weight, features, ensure_non_negative=True)
         )
         positive = labels == self.classes_[1]
-        tables = {
-            name: self._site(features, positive, weights, rows)
-            for name, rows in self._deal(len(labels), sites).items()
-        }
+        dealt = self._deal(len(labels), sites)
+        if weights is not None and not weights.all():  # a site would warn of such rows, as lost by mistake
+            counted = {name: np.arange(len(labels))[rows][weights[rows] > 0] for name, rows in dealt.items()}
+            dealt = {name: rows for name, rows in counted.items() if len(rows)}
+        tables = {name: self._site(features, positive, weights, rows) for name, rows in dealt.items()}
         try:
             # The caller holds every row already, and has chosen these columns as features.
             self.result_ = fit(

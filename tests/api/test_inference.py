@@ -114,6 +114,7 @@ def test_a_wrong_keyword_is_named_as_a_keyword(options, error, cause):
         bitlogit.fit(SITES, "y", **options)
 
 
+@pytest.mark.filterwarnings("error")
 def test_the_classifier_keeps_names_and_counts_a_weight_as_repeats():
     features, weights = POOLED[["age", "dose"]], POOLED.index.to_numpy() % 3
     weighted = BitlogitClassifier().fit(features, POOLED.y, sample_weight=weights)
