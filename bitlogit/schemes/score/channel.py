@@ -136,14 +136,14 @@ class WhitenedScores(Channel):
         self._planner = Planner(options, self._quantised, self._bits)
         self._excess = 1 + (options.rows_per_message - 1) / len(kept)  # at θ = 0, scores have a mean
         self._hessian: Floats | None = None
-        self._tuning: Tuning | None = None
+        self._farthest: tuple[Tuning, Scores] | None = None  # the round whose code had to reach furthest
 
     def ask(self, theta: Floats, hessian: Floats, spans: Spans) -> None:
         task, levels, theta = self._task, self._levels, theta.astype(np.float32)
         if hessian is not self._hessian:
             self._hessian = hessian
             self._whitening = Whitening.of(hessian, self._law.kept, levels.columns if levels else [])
-        whitening, parts = self._whitening, []
+        whitening, parts, tuning = self._whitening, [], None
         query = Scores(theta, whitening.coded, self._quantiser, levels=levels.state() if levels else {})
         named, weightings = whitening.named, self._law.weightings(theta, whitening, spans)
         if levels:
@@ -153,17 +153,18 @@ class WhitenedScores(Channel):
         if self._quantised:
             share = sum(map(len, spans.values())) / sum(task.rows.values())
             self.excess = self._excess
-            self._tuning = tuning = self._planner.tune(weightings, self.excess, share)
+            tuning = self._planner.tune(weightings, self.excess, share)
             temper, reach = tuning.weighting.temper, tuning.weighting.reach
             query = replace(query, code=tuning.code, temper=temper, reach=reach, word_bits=tuning.word_bits)
             parts.append(quantised_part(whitening, tuning, levels.shares[1] if levels else 1))
+            if not self._farthest or tuning.span >= self._farthest[0].span:
+                self._farthest = tuning, query
         signs = sign_covariance(task.options, task.design, theta)
-        if signs is not None and self._tuning and np.vdot(signs, hessian) < self._tuning.variance:
+        if signs is not None and tuning and np.vdot(signs, hessian) < tuning.variance:
             self.rounds.append(other := SignRound(task, theta, hessian, signs))
             task.listen(other.query, spans, other.receive)
             return
-        self._query, round_ = query, DecodedRound(task, query, parts, spans)
-        self.rounds.append(round_)
+        self.rounds.append(round_ := DecodedRound(task, query, parts, spans))
         task.listen(query, spans, round_.receive)
         self._learn_excess(round_)
 
@@ -178,15 +179,15 @@ class WhitenedScores(Channel):
         """A code carries a rare long vector less well than the rest, so far messages count by their own
         outer products. But one that fell short hides its own error, so they count for no less than the
         scores that the far rows must have had, where they were asked."""
-        if self._tuning is None or self._tuning.word_bits or not probe.lengths.any():
+        if self._farthest is None or self._farthest[0].word_bits or not probe.lengths.any():
             return super().far_noise(weights, steps, probe)
-        tried, variances, chances = self._try_far_vectors(self._tuning)
+        tried, variances, chances = self._try_far_vectors(*self._farthest)
         rows = np.array([round_.rows for round_ in self.rounds])
         mean_weight, total = weights @ rows / rows.sum(), np.zeros(len(steps))
         for weight, round_ in zip(weights, self.rounds, strict=True):
             assert isinstance(round_, DecodedRound)  # only a design has others, and it has no far rows
             far, part = round_.far, round_.parts[-1]
-            shares = 1 - 1 / (1 + np.interp(row_norms(far), tried, np.maximum.accumulate(variances)))
+            shares = 1 - 1 / (1 + np.interp(row_norms(far), tried, variances))
             whitened = part.unwhitening @ steps.T
             total += (weight**2 * shares + (weight - mean_weight) ** 2) @ (far @ whitened) ** 2
             # The round's `noise` has counted them too, as if they were spread over all directions.
@@ -194,20 +195,21 @@ class WhitenedScores(Channel):
         relative, missed = (np.interp(probe.lengths, tried, each, left=0) for each in (variances, chances))
         return np.maximum(total, relative * probe.stale), missed
 
-    def _try_far_vectors(self, tuning: Tuning) -> tuple[Floats, Floats, Floats]:
+    def _try_far_vectors(self, tuning: Tuning, query: Scores) -> tuple[Floats, Floats, Floats]:
         """Far lengths. For each, a decoded vector's relative variance along itself, and its chance of
-        falling far short."""
+        falling far short. Both are the worst up to that length, as a row may have spoken at a shorter."""
         nearest, root = FAR * math.sqrt(tuning.signal), math.sqrt(self._task.options.rows_per_message)
-        octaves = max(math.log2(tuning.weighting.reach / root / nearest), 0)
+        octaves = max(math.log2(tuning.span / root / FAR), 0)
         lengths = nearest * 2 ** np.linspace(0, octaves, 1 + math.ceil(octaves))
         vectors = np.zeros((TRIALS * len(lengths), self._quantised), np.float32)
         vectors[:, 0] = np.repeat(lengths, TRIALS)
-        code, seed = self._query.vector_code(self._bits), self._task.seed
+        code, seed = query.vector_code(self._bits), self._task.seed
         decoded = code.decode(code.encode(vectors, Stream(seed, "far")), Stream(seed, "far"))
         along = (decoded[:, 0] / vectors[:, 0]).reshape(-1, TRIALS)
         share = self._levels.shares[1] if self._levels else 1  # of the rows that send this part
         variances = (1 + ((along - 1) ** 2).mean(axis=1)) / share - 1
-        return root * lengths, variances, 1 - share * (along > SHOWN).mean(axis=1)
+        chances = 1 - share * (along > SHOWN).mean(axis=1)
+        return root * lengths, np.maximum.accumulate(variances), np.maximum.accumulate(chances)
 
     def _learn_excess(self, round_: DecodedRound) -> None:
         """Scores are longer than the model foresees where it is wrong, which no label-free summary shows."""

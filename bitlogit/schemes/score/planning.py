@@ -1,5 +1,6 @@
 """Planning the quantiser for a round, and what the coordinator then expects to hear."""
 
+import math
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -33,6 +34,11 @@ class Tuning:
     def variance(self) -> float:
         """Of a row's decoded score, once its weight is undone, if the model is right."""
         return (1 + self.noise / self.signal) * self.weighting.energy * self.weighting.magnification
+
+    @property
+    def span(self) -> float:
+        """The longest score that it must carry, over a typical one."""
+        return self.weighting.reach / math.sqrt(self.signal)
 
 
 class Planner:

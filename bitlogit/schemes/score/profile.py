@@ -9,7 +9,7 @@ that doesn't show it, so the error also covers as many such rows as could have b
 import numpy as np
 from numpy.typing import NDArray
 
-from bitlogit.arrays import Floats
+from bitlogit.arrays import Floats, Integers
 from bitlogit.schemes.score.objective import FAR_LOGITS, Objective
 
 REACH = 5.0
@@ -33,16 +33,20 @@ def profile(objective: Objective, theta: Floats, inverse: Floats, noise: Floats)
     gram, outlying, dim = objective.gram, objective.outlying, len(theta)
     contrasts = np.vstack([np.eye(dim), (gram / np.diag(gram)).T[outlying]])
     plain, slack = (np.einsum("ij,ij->i", contrasts @ each, contrasts) for each in (noise, inverse))
-    errors = _errors(objective, theta, contrasts @ theta, contrasts @ inverse, np.sqrt(plain), slack)
+    errors, flat = _errors(objective, theta, contrasts @ theta, contrasts @ inverse, np.sqrt(plain), slack)
     doubts = np.sqrt(np.abs(errors**2 - plain) / slack / (objective.weighted_rows * objective.label_variance))
+    doubts[flat] = np.inf
     doubts[:dim][outlying] = np.maximum(doubts[:dim][outlying], doubts[dim:])
     return (errors / np.sqrt(plain))[:dim], doubts[:dim]
 
 
 def _errors(
     objective: Objective, theta: Floats, values: Floats, responses: Floats, errors: Floats, slack: Floats
-) -> Floats:
-    """Of some contrasts c, widened. `responses` is inverse·c for each, and `slack` is c·inverse·c."""
+) -> tuple[Floats, Integers]:
+    """Of some contrasts c, widened; and those along which the score never rose enough.
+
+    `responses` is inverse·c for each, and `slack` is c·inverse·c.
+    """
     law, channel, weights, full = objective.law, objective.channel, objective.weights, objective.full(theta)
     profiles = responses / slack[:, None]
     held = (profiles @ (objective.prior + objective.penalty(objective.weighted_rows)) * profiles).sum(axis=1)
@@ -51,7 +55,7 @@ def _errors(
     moves, unsure = REACH * errors, np.arange(len(values))
     probe = law.probe(full, channel.rounds, weights, steps := directions * moves[:, None])
     if probe is None:
-        return errors
+        return errors, unsure[:0]
 
     extremes = probe.extremes / moves
     far_noise, chances = channel.far_noise(weights, steps, probe)
@@ -74,8 +78,7 @@ def _errors(
         if not unsure.size or number == PROBES:
             break
         probe = law.probe(full, channel.rounds, weights, (directions * moves[:, None])[unsure]) or probe
-    widened: Floats = np.sqrt(np.maximum(moves / REACH, errors) ** 2 + unseen * ~is_held)
-    return widened
+    return np.sqrt(np.maximum(moves / REACH, errors) ** 2 + unseen * ~is_held), unsure
 
 
 def separable(objective: Objective, theta: Floats) -> NDArray[np.bool_]:

@@ -160,9 +160,11 @@ def test_separated_data_are_told_of_l2_and_not_of_more_rows(bits):
     assert fit(frame, bits, l2=10)["converged"]
 
 
-@pytest.mark.parametrize(("number", "seed"), [(149, 149), (493, 493), (650, 2), (1484, 2)])
-def test_far_rows_that_noise_has_mislabelled_hold_no_coefficient_near_zero(number, seed):
-    """The other rows want it many errors away, and the far rows agree. These runs' messages hide that."""
+@pytest.mark.parametrize(
+    ("number", "seed"), [(149, 149), (493, 493), (650, 2), (1484, 2), (4249, 2), (4947, 1)]
+)
+def test_far_rows_that_noise_has_mislabelled_move_no_coefficient_past_its_errors(number, seed):
+    """In these runs the far rows' messages hide their labels, and so put an estimate many errors away."""
     sites = draw_table(number).sites()
     exact, noisy = (
         run_job(Job(options, TableSpec("label", as_is=("*",)), seed), transport_to(map(pd.DataFrame, sites)))
