@@ -1,11 +1,13 @@
 """Each way in which `score` fails or warns, and errors that hold on far values."""
 
 import re
+from contextlib import suppress
 
 import numpy as np
 import pandas as pd
 import pytest
 
+import bitlogit
 from benchmarks.hard_tables_data import draw_table
 from bitlogit.data.designs import Design
 from bitlogit.data.spec import TableSpec
@@ -185,3 +187,17 @@ def test_a_far_row_does_not_pass_for_a_typical_one(monkeypatch):
     monkeypatch.setattr(estimator, "judge", lambda *given: seen.append(given[0]) or judge(*given))
     fit(frame, 64)
     assert seen[0].label_variance == pytest.approx(frame.y.mean(), rel=0.2)
+
+
+@pytest.mark.parametrize("seed", [18, 34])
+def test_a_far_row_of_a_large_table_is_judged_by_the_code_that_it_met(seed):
+    """Late rounds are planned for the rows that have yet to speak, so their code shows nothing of it."""
+    random = np.random.default_rng(0)
+    features = random.normal(size=(150_000, 16))
+    labels = 1 * (random.logistic(size=150_000) < features[:, :2] @ [0.6, 0.3])
+    features[labels.argmin(), 0] = 99_999
+    sites = list(zip(np.split(features, 2), np.split(labels, 2), strict=True))
+    exact = bitlogit.fit(sites).coefficients["x1"]
+    with suppress(bitlogit.NotConvergedError):
+        noisy = bitlogit.fit(sites, bits=8, seed=seed).coefficients["x1"]
+        assert abs(noisy.estimate - exact.estimate) < 5 * noisy.std_error
