@@ -28,10 +28,11 @@ def profile(objective: Objective, theta: Floats, inverse: Floats, noise: Floats)
     """For each column: the factor that its error must grow by, and how far a typical logit is in doubt.
 
     `inverse` inverts the objective's Hessian. Rows that are far in several columns lie on no coefficient's
-    profile, so the logit of each column's outlying rows is tested too.
+    profile. And a profile moves the other rows too, whose rise would pass for the far rows' once those are
+    saturated. So an outlying column's coefficient is also moved alone, as its row of the Hessian makes it.
     """
-    gram, outlying, dim = objective.gram, objective.outlying, len(theta)
-    contrasts = np.vstack([np.eye(dim), (gram / np.diag(gram)).T[outlying]])
+    hessian, outlying, dim = objective.hessian, objective.outlying, len(theta)
+    contrasts = np.vstack([np.eye(dim), (hessian / np.diag(hessian)).T[outlying]])
     plain, slack = (np.einsum("ij,ij->i", contrasts @ each, contrasts) for each in (noise, inverse))
     errors, flat = _errors(objective, theta, contrasts @ theta, contrasts @ inverse, np.sqrt(plain), slack)
     doubts = np.sqrt(np.abs(errors**2 - plain) / slack / (objective.weighted_rows * objective.label_variance))
