@@ -34,6 +34,8 @@ def profile(objective: Objective, theta: Floats, inverse: Floats, noise: Floats)
     hessian, outlying, dim = objective.hessian, objective.outlying, len(theta)
     contrasts = np.vstack([np.eye(dim), (hessian / np.diag(hessian)).T[outlying]])
     plain, slack = (np.einsum("ij,ij->i", contrasts @ each, contrasts) for each in (noise, inverse))
+    if not (np.minimum(plain, slack) > 0).all():  # the Hessian is singular, to within rounding
+        raise np.linalg.LinAlgError
     errors, flat = _errors(objective, theta, contrasts @ theta, contrasts @ inverse, np.sqrt(plain), slack)
     doubts = np.sqrt(np.abs(errors**2 - plain) / slack / (objective.weighted_rows * objective.label_variance))
     doubts[flat] = np.inf

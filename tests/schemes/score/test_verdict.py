@@ -17,6 +17,7 @@ from bitlogit.engine.local import simulate
 from bitlogit.engine.run import run_job
 from bitlogit.schemes.options import Options
 from bitlogit.schemes.score import estimator
+from bitlogit.schemes.score.objective import Objective
 from bitlogit.schemes.score.site_law import SiteLaw
 from bitlogit.schemes.score.verdict import judge
 from data.support import by_name, statsmodels_fit, transport_to
@@ -201,3 +202,14 @@ def test_a_far_row_of_a_large_table_is_judged_by_the_code_that_it_met(seed):
     with suppress(bitlogit.NotConvergedError):
         noisy = bitlogit.fit(sites, bits=8, seed=seed).coefficients["x1"]
         assert abs(noisy.estimate - exact.estimate) < 5 * noisy.std_error
+
+
+def test_variances_that_rounding_has_swamped_are_a_failure_and_no_broken_protocol(monkeypatch):
+    covariances = Objective.covariances
+
+    def swamped(*given):
+        noise, sampling = covariances(*given)
+        return -1e-9 * noise, sampling
+
+    monkeypatch.setattr(Objective, "covariances", swamped)
+    assert "Hessian became singular" in fit(table())["reason"]
