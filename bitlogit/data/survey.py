@@ -112,7 +112,7 @@ def survey_sites(selection: Selection, sites: Sites, allow_copies: bool = False)
     if not outlines:
         require_rows({site: _counts(everyone[site], selection) for site in everyone}, names, selection)
     replies = _contents(
-        selection, sites, state, outlines, ContentsQuery(not allow_copies and len(outlines) > 1)
+        selection, sites, state, outlines, ContentsQuery(signed=not allow_copies and len(outlines) > 1)
     )
     first = next(iter(replies))
     for outline in outlines.values():
