@@ -43,6 +43,18 @@ def profile(objective: Objective, theta: Floats, inverse: Floats, noise: Floats)
     return (errors / np.sqrt(plain))[:dim], doubts[:dim]
 
 
+def widening(objective: Objective, factors: Floats, inverse: Floats, noise: Floats) -> Floats:
+    """The covariance that grows the errors by these factors.
+
+    If far rows have misplaced a coefficient, the others have followed it along its profile.
+    """
+    outlying = objective.outlying
+    usual, extra = np.where(outlying, 1, factors), (factors**2 - 1) * np.diag(noise)
+    profiles = (inverse / np.diag(inverse))[:, outlying]
+    added: Floats = noise * (np.outer(usual, usual) - 1) + (profiles * extra[outlying]) @ profiles.T
+    return added
+
+
 def _errors(
     objective: Objective, theta: Floats, values: Floats, responses: Floats, errors: Floats, slack: Floats
 ) -> tuple[Floats, Integers]:

@@ -13,7 +13,7 @@ from bitlogit.schemes.score.advice import larger_budget, listed, outlying_remedy
 from bitlogit.schemes.score.arrival import with_arrival
 from bitlogit.schemes.score.objective import Objective
 from bitlogit.schemes.score.priors import LEVEL_SPREAD
-from bitlogit.schemes.score.profile import profile, separable
+from bitlogit.schemes.score.profile import profile, separable, widening
 
 MOST_LOGIT_VARIANCE = 1.3
 """Once a typical row's fitted logit is this uncertain, the Hessian at the estimate says little."""
@@ -80,7 +80,7 @@ def judge(objective: Objective, solution: Solution, interim: Floats) -> Fit:
         # A population's correction leaves the rows' sampling error in the score too.
         tested = noise if objective.law.own_rows else noise + sampling
         factors, doubts = profile(objective, theta, inverse, tested)
-        noise = noise + tested * (np.outer(factors, factors) - 1)
+        noise = noise + widening(objective, factors, inverse, tested)
         failure = _unbounded(objective, doubts)
 
     vague = np.zeros(len(theta), bool) if failure else _unidentified(objective, theta, noise, sampling)
