@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 MADV_NOHUGEPAGE, MADV_POPULATE_WRITE = 15, 23
-LIBC = ctypes.CDLL(None)
+LIBC = ctypes.CDLL(None) if sys.platform == "linux" else None
 
 
 def map_pages(array: NDArray[Any]) -> None:
@@ -18,7 +18,7 @@ def map_pages(array: NDArray[Any]) -> None:
     Huge pages are declined. A virtual machine gives its free ones back to the host, and they then take six
     times as long. It is only advice, so a kernel that doesn't know it loses nothing.
     """
-    if sys.platform == "linux":
+    if LIBC:
         offset = array.ctypes.data % mmap.PAGESIZE
         start, size = ctypes.c_void_p(array.ctypes.data - offset), ctypes.c_size_t(offset + array.nbytes)
         for advice in (MADV_NOHUGEPAGE, MADV_POPULATE_WRITE):
