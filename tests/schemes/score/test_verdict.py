@@ -165,7 +165,7 @@ def test_separated_data_are_told_of_l2_and_not_of_more_rows(bits):
 
 @pytest.mark.parametrize(
     ("number", "seed"),
-    [(149, 149), (493, 493), (650, 2), (1484, 2), (4249, 2), (4947, 1), (7839, 1), (12953, 2)],
+    [(149, 149), (493, 493), (2321, 2321), (650, 2), (1484, 2), (4249, 2), (4947, 1), (7839, 1), (12953, 2)],
 )
 def test_far_rows_that_noise_has_mislabelled_move_no_coefficient_past_its_errors(number, seed):
     """In these runs the far rows' messages hide their labels, and so put an estimate many errors away."""
