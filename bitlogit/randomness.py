@@ -72,8 +72,8 @@ class Stream:
 
 def row_words(seed: int, numbers: Words, count: int) -> Words:
     """(rows, count) public words, by SplitMix64. A row's depend on the seed and its number alone."""
-    starts = _mix(_mix(np.asarray(numbers, np.uint64)) ^ np.uint64(seed))
-    return _mix(starts[:, None] + SPLITMIX_STEP * np.arange(1, count + 1, dtype=np.uint64))
+    starts = mix(mix(np.asarray(numbers, np.uint64)) ^ np.uint64(seed))
+    return mix(starts[:, None] + SPLITMIX_STEP * np.arange(1, count + 1, dtype=np.uint64))
 
 
 def row_uniforms(seed: int, numbers: Words, count: int) -> Floats:
@@ -98,10 +98,13 @@ def fingerprint() -> str:
     return hashlib.blake2b(b"".join(part.tobytes() for part in drawn), digest_size=8).hexdigest()
 
 
-def _mix(words: Words) -> Words:
-    words = (words ^ words >> np.uint64(30)) * np.uint64(0xBF58476D1CE4E5B9)
-    words = (words ^ words >> np.uint64(27)) * np.uint64(0x94D049BB133111EB)
-    mixed: Words = words ^ words >> np.uint64(31)
+def mix(words: Words) -> Words:
+    """SplitMix64's finaliser."""
+    mixed: Words = words ^ words >> np.uint64(30)
+    mixed *= np.uint64(0xBF58476D1CE4E5B9)
+    mixed ^= mixed >> np.uint64(27)
+    mixed *= np.uint64(0x94D049BB133111EB)
+    mixed ^= mixed >> np.uint64(31)
     return mixed
 
 

@@ -6,6 +6,7 @@ Outlines come first, so that no level leaves any site until every site's columns
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import Any, TypeVar, cast
 
 import numpy as np
@@ -82,6 +83,7 @@ class Sites:
     ) -> dict[int, T]:
         """Each site's answer, as `parse` makes it from the site's number and the query's reading."""
 
+        @cache  # a frame is read when it is vetted, and needn't be read again
         def read(frame: Frame) -> T:
             with from_peer(f"The answer of {self.transport.names[frame.site]} about its table"):
                 return parse(frame.site, query.read(frame.payload))

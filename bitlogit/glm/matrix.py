@@ -163,7 +163,8 @@ class ModelMatrix:
         shape = len(self), len(scales) + len(dummies)
         scaled = np.empty_like(self.values, roots.dtype, "F" if dummies else "K", shape=shape)
         scaled[:, : len(scales)] = self.values
-        scaled[:, : len(scales)] -= centres.astype(scaled.dtype)
+        if centres.any():
+            scaled[:, : len(scales)] -= centres.astype(scaled.dtype)
         for position, (_, holds) in enumerate(dummies, len(scales)):
             scaled[:, position] = holds
         scaled *= roots[:, None]

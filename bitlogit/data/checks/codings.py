@@ -6,7 +6,8 @@ recoding, and only if no chain of similar sites leads from one side to the other
 
 import math
 import re
-from collections.abc import Mapping, Sequence
+from bisect import bisect_right
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import product
@@ -84,7 +85,7 @@ def describe(rows: Rows, features: Sequence[Column], min_cell: int) -> list[Pack
     ordered = np.sort(
         np.ascontiguousarray(rows.select(rows.table.numbers(numeric, span), span).T, np.float64)
     )
-    found = {column: _coding(values, min_cell) for column, values in zip(numeric, ordered, strict=True)}
+    found = dict(zip(numeric, _codings(ordered, min_cell), strict=True))
     return [found.get(column, Coding()).packed() for column in features]
 
 
@@ -108,25 +109,35 @@ def difference(name: str, sites: Mapping[str, AtSite]) -> str:
     return ""
 
 
-def _coding(ordered: NDArray[Any], min_cell: int) -> Coding:
-    """From a column's values in order. None of it is a value that fewer than `min_cell` rows share."""
-    fewest = max(min_cell, 3)
-    if codes := _codes(ordered, fewest):
-        return Coding(codes=codes)
-    if len(ordered) < max(FEWEST_ROWS, 2 * min_cell):
-        return Coding()
-    low, high, lows = ordered[0], ordered[-1], np.count_nonzero(ordered == ordered[0])
-    if fewest <= lows <= len(ordered) - fewest and ordered[lows] == high >= low + 1 >= 1:
-        return _sized((high - low) / 2, (high + low) / 2)  # as the codes 0/100 or 10/20 would be
-    median = ordered[len(ordered) // 2]
-    offsets = ordered - median
-    usual = offsets[np.abs(offsets) <= FAR * np.sort(np.abs(offsets))[len(ordered) // 2]]
+def _codings(ordered: NDArray[Any], min_cell: int) -> Iterator[Coding]:
+    """From each column's values in order. None of it is a value that fewer than `min_cell` rows share."""
+    fewest, count = max(min_cell, 3), ordered.shape[1]
+    are_whole, are_enough = (ordered == np.rint(ordered)).all(axis=1), count >= max(FEWEST_ROWS, 2 * min_cell)
+    sizes = _usual_sizes(ordered) if are_enough else [Coding()] * len(ordered)
+    for values, is_whole, size in zip(ordered, are_whole, sizes, strict=True):
+        if is_whole and (codes := _codes(values, fewest)):
+            yield Coding(codes=codes)
+        else:
+            yield (_two_values(values, fewest) if are_enough else None) or size
+
+
+def _two_values(ordered: NDArray[Any], fewest: int) -> Coding | None:
+    """As the codes 0/100 or 10/20 would be."""
+    low, high, lows = ordered[0], ordered[-1], bisect_right(ordered, ordered[0])
+    is_pair = fewest <= lows <= len(ordered) - fewest and ordered[lows] == high >= low + 1 >= 1
+    return _sized((high - low) / 2, (high + low) / 2) if is_pair else None
+
+
+def _usual_sizes(ordered: NDArray[Any]) -> list[Coding]:
+    """Of all the columns at once, since threads would queue for Python's lock between small steps."""
+    middle = ordered.shape[1] // 2
+    offsets = ordered - ordered[:, middle, None]
+    usual = np.abs(offsets) <= FAR * np.sort(np.abs(offsets))[:, middle, None]
+    spreads, means = offsets.std(axis=1, where=usual), ordered[:, middle] + offsets.mean(axis=1, where=usual)
+    steps = np.count_nonzero((np.diff(offsets) != 0) & usual[:, 1:] & usual[:, :-1], axis=1)
     # A column that is about half one value or more has no spread to speak of.
-    if len(usual) < 0.6 * len(ordered):
-        return Coding()
-    if np.count_nonzero(np.diff(usual)) < 2 or not (spread := float(usual.std())) > 1e-100:
-        return Coding()
-    return _sized(spread, median + usual.mean())
+    varies = (usual.mean(axis=1) >= 0.6) & (steps >= 2) & (spreads > 1e-100)
+    return [_sized(*size) if own else Coding() for own, *size in zip(varies, spreads, means, strict=True)]
 
 
 def _sized(spread: float, mean: float) -> Coding:
@@ -136,7 +147,7 @@ def _sized(spread: float, mean: float) -> Coding:
 
 def _codes(ordered: NDArray[Any], fewest: int) -> tuple[int, ...]:
     codes = ordered[(ordered >= CODES[0]) & (ordered <= (CODES[-1] if 8 in ordered else 8))]
-    if len(codes) <= 0.75 * len(ordered) or not np.array_equal(ordered, np.rint(ordered)):
+    if len(codes) <= 0.75 * len(ordered):
         return ()
     values, counts = np.unique(codes, return_counts=True)
     if values[-1] + 1 in ordered:  # a count, whose tail goes on

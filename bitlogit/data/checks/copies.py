@@ -15,9 +15,10 @@ import numpy as np
 from msgspec import Meta, Struct
 from numpy.typing import NDArray
 
-from bitlogit.data.checks.rows import Hashes, Rows, hash_text, hash_values, mix, unique
+from bitlogit.data.checks.rows import Hashes, Rows, hash_text, hash_values, unique
 from bitlogit.data.readers.columns import Column
 from bitlogit.data.readers.spelling import key
+from bitlogit.randomness import mix
 
 DIGEST_BITS, SKETCH_BITS = 32, 128
 CHECKSUMS = 2**16

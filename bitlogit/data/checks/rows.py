@@ -9,17 +9,17 @@ import xxhash
 from numpy.typing import NDArray
 
 from bitlogit.data.labels import TRUTH, is_positive, label_key
+from bitlogit.data.passes import pieces
 from bitlogit.data.readers.columns import Column
 from bitlogit.data.readers.spelling import key
 from bitlogit.data.readers.tables import Table
-from bitlogit.protocol import cut
+from bitlogit.randomness import mix
 
 Mask = NDArray[np.bool_] | None
 """Which of a table's rows count, or None for all."""
 Hashes = NDArray[np.uint64]
 
 GLANCE = 256
-PIECE = 2**14
 
 
 class Rows:
@@ -47,7 +47,7 @@ class Rows:
         return range(0, self.table.rows, self.count // count | 1)
 
     def pieces(self) -> Iterator[range]:
-        return cut(range(self.table.rows), PIECE)
+        return pieces(self.table.rows)
 
     def classes(self, label: Column | None, span: range) -> NDArray[np.bool_]:
         """The rows in two classes, alike at sites that have the same values of the label, or synonyms."""
@@ -90,10 +90,3 @@ def _level_hashes(name: str, levels: tuple[str, ...]) -> Hashes:
 
 def hash_text(text: str) -> int:
     return xxhash.xxh3_64_intdigest(key(text).encode(errors="replace"))
-
-
-def mix(words: Hashes) -> Hashes:
-    """SplitMix64's finaliser."""
-    words = (words ^ words >> np.uint64(30)) * np.uint64(0xBF58476D1CE4E5B9)
-    words = (words ^ words >> np.uint64(27)) * np.uint64(0x94D049BB133111EB)
-    return words ^ words >> np.uint64(31)

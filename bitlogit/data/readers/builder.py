@@ -122,7 +122,7 @@ class ColumnBuilder:
         elif not self._levels_only:
             if numbers.dtype not in (np.float32, np.float64):
                 numbers = narrowed(numbers)
-            norm = cells.norm or float(np.einsum("i,i->", numbers, numbers)) ** 0.5
+            norm = cells.norm or float(np.vdot(numbers, numbers)) ** 0.5
             if which is None and norm <= LARGEST:  # so there is no NaN or infinity
                 self._largest = max(self._largest, norm)
                 return numbers, len(numbers), None
