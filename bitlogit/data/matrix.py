@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 from datetime import UTC, datetime
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from bitlogit.arrays import Floats, Integers
+from bitlogit.caching import cached_property
 from bitlogit.data.labels import places_among
 from bitlogit.data.location import FARTHEST
 from bitlogit.data.model_spec import ModelSpec, Variable, differ_in_case_alone

@@ -9,12 +9,13 @@ import tempfile
 import weakref
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import partial
 from itertools import pairwise
 
 import numpy as np
 
 from bitlogit.arrays import Floats, Integers
+from bitlogit.caching import cached_property
 from bitlogit.data.matrix import Matrix
 from bitlogit.data.passes import Mask, at
 from bitlogit.errors import BitlogitError

@@ -3,13 +3,13 @@
 import hashlib
 from collections import Counter
 from collections.abc import Callable, Sequence
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from bitlogit.arrays import Floats, sum_of_rows
+from bitlogit.caching import cached_property
 from bitlogit.data import checks
 from bitlogit.data.formula import Expression
 from bitlogit.data.labels import distinct_values, is_positive, label_key, places_among

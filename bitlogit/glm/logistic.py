@@ -6,12 +6,12 @@ accuracy, since a far value can multiply a tiny residual into a large one.
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from bitlogit.arrays import Floats, Integers
+from bitlogit.caching import cached_property
 from bitlogit.glm.matrix import ModelMatrix, Picked
 from bitlogit.glm.newton import Evaluation
 

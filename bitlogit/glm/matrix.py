@@ -6,12 +6,13 @@ the numbers can be a view of the user's array, and the dummies of a wide factor 
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cache
 
 import numpy as np
 from numpy.typing import NDArray
 
 from bitlogit.arrays import Floats, Integers, sum_of_rows
+from bitlogit.caching import cached_property
 
 Picked = slice | Integers | NDArray[np.bool_]
 

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
 from bitlogit.arrays import Bits, Floats
+from bitlogit.caching import cached_property
 from bitlogit.glm.logistic import Chunk
 from bitlogit.protocol.budget import Budget, Kind
 from bitlogit.randomness import Stream

@@ -1,6 +1,7 @@
 """What a column's name suggests. A name is never enough: it only lowers or raises the evidence needed."""
 
 import re
+from functools import lru_cache
 
 IDS = frozenset(
     {"id", "uid", "uuid", "guid", "pid", "mrn", "ssn", "seqn", "key", "index", "idx", "identifier"}
@@ -24,9 +25,10 @@ WEIGHTS = frozenset({"weight", "weights", "wt", "total"})
 EVENTS = frozenset({"visits", "admissions", "episodes", "events", "children", "kids", "orders", "claims"})
 
 
-def words(name: str) -> list[str]:
+@lru_cache(4096)
+def words(name: str) -> tuple[str, ...]:
     """PatientID, patient_id and "patient id" are the same two words."""
-    return [word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", name)] or [""]
+    return tuple(map(str.lower, re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", name))) or ("",)
 
 
 def suggests_id(name: str) -> bool:
@@ -38,7 +40,7 @@ def suggests_id(name: str) -> bool:
 
 
 def suggests_time(name: str) -> bool:
-    return words(name) == ["t"] or not TIMES.isdisjoint(words(name))
+    return words(name) == ("t",) or not TIMES.isdisjoint(words(name))
 
 
 def suggests_count(name: str) -> bool:

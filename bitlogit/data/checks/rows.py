@@ -62,8 +62,8 @@ class Rows:
     def whole_numbers(self, columns: Sequence[Column]) -> list[Column]:
         """Those that hold plain integers, at a glance."""
         span = self.first(GLANCE)
-        plain = (column for column in columns if not column.is_text and not column.unit)
-        return [column for column in plain if not (self.read(column, span) % 1).any()]
+        plain = {column: self.read(column, span) for column in columns if not (column.is_text or column.unit)}
+        return [column for column, values in plain.items() if (values == np.rint(values)).all()]
 
 
 def unique(values: NDArray[Any]) -> NDArray[Any]:
