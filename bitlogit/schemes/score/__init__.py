@@ -29,5 +29,5 @@ SCHEME = Scheme(
         }
     ),
     queries=(Scores, SignedRow, PlanQuery, Products, ColumnRanges, Hessian, Lengths, Correction, Rises),
-    revision=4,
+    revision=5,
 )

@@ -11,8 +11,9 @@ from bitlogit.schemes.task import Spans
 MOST_ROUNDS = 14
 LEAST_GROWTH = 1.25
 """Rounds grow geometrically, as the error falls. Finer steps than this gain under 1%."""
-LEAST_FIRST_SHARE, MOST_FIRST_SHARE = 0.0005, 0.02
-"""A smaller first round would save next to nothing. A larger would leave Newton's method too few steps."""
+LEAST_FIRST_SHARE, MOST_FIRST_SHARE = 0.005, 0.02
+"""After a smaller first round, noise in θ would call for one Hessian after another, and nothing measurable
+is gained. A larger would leave Newton's method too few steps."""
 LEAST_FIRST_ROWS = 48
 
 
