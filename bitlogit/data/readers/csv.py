@@ -22,6 +22,8 @@ WINDOW_BYTES = 2**22
 WINDOW_BYTES_A_COLUMN = 2**14
 """A wide table gets longer windows, or handing each column over would take longer than parsing it."""
 LONGEST_WINDOW = 2**24
+BLOCKS_A_WINDOW = 8
+"""Arrow goes over a block once for each column, so it is quicker on one that stays in the core's cache."""
 FIRST_ROWS = 50
 FEW_VALUES = 100
 REWRITTEN_CELLS = 2**18
@@ -36,6 +38,7 @@ class CsvSource(Source):
         self._path, self._encoding, self._first_cells = head.path, head.encoding, head.columns
         self.title, self.names, self.likely_rows = head.path.name, head.header.names, head.likely_rows
         self._separator, self._header_lines = head.header.separator, head.header.last_line
+        self._window_bytes = min(max(WINDOW_BYTES, WINDOW_BYTES_A_COLUMN * len(self.names)), LONGEST_WINDOW)
         self._empty = [""]  # the spellings of a missing number that Arrow has met
         # Columns of codes or free text have a say only if those to be fitted show no mark.
         ignored = set(map(key, (*reading.ignore, *reading.categorical, *reading.text, *reading.ids)))
@@ -82,9 +85,8 @@ class CsvSource(Source):
 
     def _windows(self) -> Iterator[bytes]:
         """The lines below the header."""
-        size = min(max(WINDOW_BYTES, WINDOW_BYTES_A_COLUMN * len(self.names)), LONGEST_WINDOW)
         above = self._header_lines
-        for window in windows(self._path, self._encoding, size):
+        for window in windows(self._path, self._encoding, self._window_bytes):
             start = 0
             for line_end in islice(re.finditer(rb"\r\n?|\n", window), above):
                 above, start = above - 1, line_end.end()
@@ -95,7 +97,8 @@ class CsvSource(Source):
         self, window: bytes, more: Iterator[bytes], positions: list[int], plain: set[int]
     ) -> Iterator[tuple[bytes, list[Any]]]:
         """Lines, with their columns."""
-        if is_plain(window, self._separator) and (columns := self._parse(window, positions, plain)):
+        block = self._window_bytes // BLOCKS_A_WINDOW
+        if is_plain(window, self._separator) and (columns := self._parse(window, positions, plain, block)):
             yield window, columns
             return
         rows = Records(self._separator, len(self.names), self._encoding).parse(window, more)
@@ -103,15 +106,19 @@ class CsvSource(Source):
             while batch := list(islice(rows, REWRITTEN_CELLS // len(self.names) + 1)):
                 text = io.StringIO()
                 csv.writer(text, delimiter=self._separator).writerows(batch)
-                yield (lines := text.getvalue().encode()), self._parse(lines, positions, plain)
+                lines = text.getvalue().encode()
+                yield lines, self._parse(lines, positions, plain, len(lines) + 1)
         except Malformed:
             max(self._lines_of_rows())  # which meets the same fault, and knows its line
             raise
 
-    def _parse(self, window: bytes, positions: list[int], plain: set[int]) -> list[Any]:
-        """Nothing if a row has the wrong width. A column leaves `plain` once it holds more than numbers."""
+    def _parse(self, window: bytes, positions: list[int], plain: set[int], block: int) -> list[Any]:
+        """Nothing if a row has the wrong width, or is too long for a `block` of so many bytes.
+
+        A column leaves `plain` once it holds more than numbers.
+        """
         names = list(map(str, range(len(self.names))))
-        reading = arrow_csv.ReadOptions(use_threads=False, block_size=len(window) + 1, column_names=names)
+        reading = arrow_csv.ReadOptions(use_threads=False, block_size=block, column_names=names)
         parsing = arrow_csv.ParseOptions(delimiter=self._separator, ignore_empty_lines=len(names) > 1)
         while True:
             types = {names[at]: pa.float64() if at in plain else TEXT for at in positions}

@@ -281,3 +281,14 @@ def test_a_lenient_reading_refuses_no_cell(tmp_path):
     path = save(tmp_path, "".join(["ward,x,y\n", *rows]))
     found = read(path, lenient=True, text=("ward",), known_levels=("east", "NA"))
     assert found["ward"][-3:] == [None, "NA", "east"] and found["x"][-3:] == [1099, None, None]
+
+
+def test_a_line_that_is_longer_than_a_block_is_read_whole(tmp_path, small_windows):
+    notes = ["long " * 60 * (row % 7 == 0) for row in range(len(FRAME))]
+    assert_as_clean(save(tmp_path, written(FRAME.assign(note=notes))), ignore=("note",))
+
+
+@pytest.mark.parametrize("blocks", range(8, 14))
+def test_a_line_end_that_two_blocks_share_adds_no_row(tmp_path, monkeypatch, small_windows, blocks):
+    monkeypatch.setattr(csv_reader, "BLOCKS_A_WINDOW", blocks)
+    assert read(save(tmp_path, "y\r\n" + "0\r\n1\r\n" * 200)) == {"y": ["0", "1"] * 200}
