@@ -19,8 +19,12 @@ class BitlogitError(Exception):
         return self
 
     def at(self, place: str) -> Self:
-        """The same error, placed."""
-        return type(self)(f"{place}: {self}").with_private(self.private and f"{place}: {self.private}")
+        """The same error, placed. A site that is named after its file isn't named twice."""
+
+        def placed(text: str) -> str:
+            return text if text.startswith(f"{place}.") else f"{place}: {text}"
+
+        return type(self)(placed(str(self))).with_private(self.private and placed(self.private))
 
     def revealed(self) -> Self:
         """The error as the rows' owner should see it."""

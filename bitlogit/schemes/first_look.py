@@ -132,8 +132,7 @@ def first_look(task: Task, precision: float) -> FirstLook:
     root = _mean_root(task, Products(task.dim, precision, FIRST_RIDGE), prefix_spans(task))
     if np.diag(root).all() and inflations(root, invert(root)).max() < 0.01 / FIRST_RIDGE:
         return FirstLook(root, ())
-    spans = {site: range(rows) for site, rows in task.sites.items()}
-    root, columns = _mean_root(task, Products(task.dim, precision, LEAST_RIDGE), spans), task.columns
+    root, columns = _mean_root(task, Products(task.dim, precision, LEAST_RIDGE), task.everyone), task.columns
     floors = rounding_floors(root, columns)
     varies = column_norms(root[int(columns.intercept) :]) > floors + SPANNED * np.abs(root[0])
     penalty = np.diag(np.sqrt(varies * columns.penalty / sum(task.sites.values())))
@@ -168,7 +167,7 @@ def prefix_spans(task: Task) -> dict[int, range]:
     sites = task.sites
     spans = prefix(sites, cheap_rows(task.dim))
     is_near = 2 * sum(map(len, spans.values())) > sum(sites.values())
-    return {site: range(rows) for site, rows in sites.items()} if is_near else spans
+    return task.everyone if is_near else spans
 
 
 def _mean_root(task: Task, query: Products, spans: Spans) -> Floats:

@@ -52,6 +52,11 @@ class Task:
         """Rows by site number, without the sites that have been lost so far."""
         return {site: rows for site, rows in self.rows.items() if site not in self.transport.lost}
 
+    @property
+    def everyone(self) -> dict[int, range]:
+        """The spans of all those sites' rows."""
+        return {site: range(rows) for site, rows in self.sites.items()}
+
     def messages(self, state: State | RowQuery, spans: Spans | None = None) -> Iterator[Messages]:
         """One round of row messages under the user's budget: from all rows, unless `spans` says which."""
         request = self._request(
@@ -96,8 +101,7 @@ class Task:
         return ((frame.site, frame.payload) for frame in self.transport.ask(request))
 
     def _request(self, budget: Budget, state: State, spans: Spans | None) -> Request:
-        if spans is None:
-            spans = {site: range(rows) for site, rows in self.rows.items()}
+        spans = self.everyone if spans is None else spans
         asked = {site: span for site, span in spans.items() if span and site not in self.transport.lost}
         return Request(self.options.scheme, budget, asked, self.seed, {**self.shared, **state})
 

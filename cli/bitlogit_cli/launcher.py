@@ -188,7 +188,7 @@ def _serve(
     except (BitlogitError, OSError) as error:
         kind = type(error) if isinstance(error, BitlogitError) else BitlogitError
         with suppress(OSError):
-            errors.send(kind(f"{settings.name or 'A node'}: {error}"))
+            errors.send(kind(str(error)).at(settings.name or "A node"))
     except Exception as error:  # multiprocessing would bypass the program's own hook
         sys.excepthook(type(error), error, error.__traceback__)
         sys.exit(1)

@@ -208,8 +208,8 @@ class Dispatcher:
     def _note_refusal(self, number: int, refusal: wire.Refusal) -> None:
         if self.journal.members[number].site not in self.debtors():
             raise Refused(StatusCode.OUT_OF_RANGE, "A node may refuse only what it has been asked.")
-        reason = f"{self.journal.members[number].name}: {refusal.reason[:MAX_REASON] or OUT_OF_BYTES}"
-        self.refusals[number] = InputError(reason) if refusal.bad_input else ProtocolError(reason)
+        kind, name = InputError if refusal.bad_input else ProtocolError, self.journal.members[number].name
+        self.refusals[number] = kind(refusal.reason[:MAX_REASON] or OUT_OF_BYTES).at(name)
 
     def _take_frame(
         self, outbox: Outbox, site: int | None, message: wire.Uplink, record: stored.Record

@@ -49,7 +49,7 @@ def _estimate(task: Task) -> Fit:
     if not len(look.kept):
         raise InputError("Every column of the model is zero in all the rows, so there is nothing to fit.")
     kind = FirthObjective if task.options.firth else Objective
-    objective = kind(task, {site: range(rows[site]) for site in rows}, task.columns.penalty, look.redundant)
+    objective = kind(task, task.everyone, task.columns.penalty, look.redundant)
     # Drawn rows have no weights, offsets or intercept, and each pass over them draws them all again.
     is_drawn, count = task.design is not None, objective.rows
     totals = Totals(count / 2, count / 2, count) if is_drawn else ask_totals(objective)

@@ -175,8 +175,9 @@ class Rises(OverRounds[Floats]):
         steps, total = whitening.matrix @ (self.directions.T * self.sizes), np.zeros((6, len(self.sizes)))
         for number, features in self.pieces(blocks):
             logits, moves = logits_of(features, self.theta)[:, None], logits_of(features, steps)
+            chances = sigmoid(logits)
             for side, sign in enumerate((1, -1)):
-                changes = sigmoid(logits + sign * moves) - sigmoid(logits)
+                changes = sigmoid(logits + sign * moves) - chances
                 total[side] += sign * self.weights[number] * np.einsum("ij,ij->j", changes, moves)
             squares = np.square(moves, dtype=float)
             fourths, lengths = squares * squares, row_norms(features @ whitening.quantised).astype(float)
