@@ -31,7 +31,6 @@ class DesignLaw(LengthLaw):
         self.gram, self.ranges, self.gaps = design.covariance, np.ones(design.dim), np.zeros(design.dim)
         self.follows_theta = design.name == "class-conditional"
         self._moments: dict[bytes, Floats] = {}  # by θ
-        self._weightings: dict[Whitening, list[Weighting]] = {}
 
     def correction(self, theta: Floats, rounds: Sequence[Round], weights: Floats) -> Floats:
         population = Population(self._design, theta)
@@ -65,12 +64,11 @@ class DesignLaw(LengthLaw):
         return Probe(rises, none, np.ones(len(steps)), none, none)
 
     def weightings(self, theta: Floats, whitening: Whitening, spans: Spans) -> list[Weighting]:
-        if whitening not in self._weightings:
-            self._weightings = {whitening: self._tempered(theta.astype(float), whitening)}
-        return self._weightings[whitening]
+        """Here the model is true, so any weights that need no label leave the score's mean zero at θ.
 
-    def _tempered(self, theta: Floats, whitening: Whitening) -> list[Weighting]:
-        """Here the model is true, so any weights that need no label leave the score's mean zero at θ."""
+        They change with θ sooner than the Hessian does, so they are worked out for each round.
+        """
+        theta = theta.astype(float)
         features = self._design.draw(theta, SAMPLE_ROWS, self._seed)[0]
         logits, whitened = features @ theta, features @ whitening.matrix
         chances, norms = sigmoid(logits), row_norms(whitened)

@@ -54,7 +54,7 @@ class LengthLaw(FeatureLaw):
 
     @abstractmethod
     def weightings(self, theta: Floats, whitening: Whitening, spans: Spans) -> list[Weighting]:
-        """The choices for these rows. The same list serves for as long as it holds."""
+        """The choices for these rows."""
 
 
 def label_law(chances: Floats, norms: Floats) -> tuple[Floats, Floats, Floats]:

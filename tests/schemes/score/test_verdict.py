@@ -95,6 +95,12 @@ def test_rows_that_change_midway_contradict_each_other(monkeypatch):
     assert "its rounds contradict each other" in run(signal=0.3, rows=60_000, bits=32)["reason"]
 
 
+def test_a_signal_too_weak_to_renew_the_hessian_does_not_pass_for_classes_further_apart():
+    """The rows' weights must follow θ all the same, or the scores are shorter than foreseen."""
+    fits = (bitlogit.simulate(scheme="score", dim=5, rows=20_000, bits=32, seed=seed) for seed in range(6))
+    assert all(fit.converged for fit in fits)
+
+
 def test_classes_that_are_further_apart_than_the_estimate_fail_it():
     """The class-conditional law follows the estimate, which lags at a strong signal."""
     assert "further apart" in run(8, 200_000, 8, "class-conditional", 7)["reason"]
