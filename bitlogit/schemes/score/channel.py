@@ -159,11 +159,13 @@ class WhitenedScores(Channel):
             parts.append(quantised_part(whitening, tuning, levels.shares[1] if levels else 1))
             if not self._farthest or tuning.span >= self._farthest[0].span:
                 self._farthest = tuning, query
-        signs = sign_covariance(task.options, task.design, theta)
-        if signs is not None and tuning and np.vdot(signs, hessian) < tuning.variance:
-            self.rounds.append(other := SignRound(task, theta, hessian, signs))
-            task.listen(other.query, spans, other.receive)
-            return
+        if tuning and (signs := sign_covariance(task.options, task.design, theta)) is not None:
+            # The whitening's Hessian may be stale, which would flatter the scores.
+            other = SignRound(task, theta, self._law.hessian(theta.astype(float), final=False), signs)
+            if np.vdot(whitening.matrix, other.variance @ whitening.matrix) < tuning.variance:
+                self.rounds.append(other)
+                task.listen(other.query, spans, other.receive)
+                return
         self.rounds.append(round_ := DecodedRound(task, query, parts, spans))
         task.listen(query, spans, round_.receive)
         self._learn_excess(round_)

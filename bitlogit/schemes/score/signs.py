@@ -44,7 +44,7 @@ class SignRound:
         self._code = ColumnCode(design, task.options.budget.bits)
         self._mean, jacobian = self._code.response(design.mixing.T @ theta)
         self._carry = hessian @ np.linalg.inv(jacobian @ design.mixing.T) * design.dim / self._code.width
-        self._hessian, self._variance = hessian, hessian @ covariance @ hessian
+        self._hessian, self.variance = hessian, hessian @ covariance @ hessian  # of one row's score
         self._sums: defaultdict[int, Floats] = defaultdict(lambda: np.zeros(design.dim))
         self._rows: defaultdict[int, int] = defaultdict(int)
 
@@ -65,8 +65,8 @@ class SignRound:
 
     @property
     def noise(self) -> Floats:
-        return self.rows * (self._variance - self._hessian)
+        return self.rows * (self.variance - self._hessian)
 
     @property
     def covariance(self) -> Floats:
-        return self.rows * self._variance
+        return self.rows * self.variance
