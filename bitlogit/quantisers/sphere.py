@@ -10,6 +10,7 @@ from bitlogit.arrays import Floats
 from bitlogit.quantisers.base import row_norms
 from bitlogit.randomness import Stream
 
+CELLS = 4096
 MOST_REFLECTED = 16
 """Beyond this many dimensions, flips and shifts alone spread a block's rows well enough."""
 
@@ -19,16 +20,17 @@ class Cosine:
 
     def __init__(self, dim: int) -> None:
         # Beyond 9 standard deviations there is no mass to speak of.
-        angles = np.linspace(0, math.asin(min(1, 9 / math.sqrt(dim))), 4097)
-        density = np.cos((angles[1:] + angles[:-1]) / 2) ** (dim - 2)
-        self._values = np.sin(angles)
-        self._tails = np.append(np.cumsum(density[::-1])[::-1], 0) / density.sum()
-        self._step, self._slopes = angles[1], np.append(np.diff(self._tails) / np.diff(self._values), 0)
+        self._step = (1 - math.sqrt(1 - min(1, 9 / math.sqrt(dim)))) / CELLS
+        self._values = 1 - (1 - self._step * np.arange(CELLS + 1)) ** 2
+        angles = np.arcsin(self._values)
+        masses = np.cos((angles[1:] + angles[:-1]) / 2) ** (dim - 2) * np.diff(angles)
+        self._tails = np.append(np.cumsum(masses[::-1])[::-1], 0) / masses.sum()
+        self._slopes = np.append(np.diff(self._tails) / np.diff(self._values), 0)
 
     def tail(self, values: Floats) -> Floats:
-        """P(|cos| > value). The angles are evenly spaced, so no cell needs the search of `np.interp`."""
+        """P(|cos| > value). Cells are even in √(1 − value), so none needs the search of `np.interp`."""
         values = np.minimum(values, self._values[-1])
-        cells = (np.arcsin(values) / self._step).astype(np.intp)
+        cells = ((1 - np.sqrt(1 - values)) / self._step).astype(np.intp)
         tails: Floats = self._tails[cells] + self._slopes[cells] * (values - self._values[cells])
         return tails
 
