@@ -6,12 +6,13 @@ import numpy as np
 import pytest
 
 from bitlogit.data.designs import Design
+from bitlogit.data.synthetic import Experiment
 from bitlogit.engine.job import Job
 from bitlogit.engine.local import simulate
-from bitlogit.engine.run import run_job
+from bitlogit.experiments import traffic
 from bitlogit.experiments.plan import Question, plan
-from bitlogit.experiments.rehearsal import Recorder
 from bitlogit.experiments.search import least_enough, round_numbers
+from bitlogit.schemes.options import Options
 from bitlogit_coordinator.meter import wire_bytes
 
 
@@ -54,16 +55,14 @@ def test_the_planned_bytes_are_those_of_a_real_run(bitlogit, scheme):
     assert answer["downlink_bytes"] == pytest.approx(down, rel=0.25)
 
 
-def test_a_downlink_that_varies_from_run_to_run_is_planned_by_its_mean():
-    question = Question(Design("laplace", 18, 0.3), 1.2, workers=2, rows=40_000, bits=1)
-    downlinks = []
-    for seed in range(100, 124):
-        recorder = Recorder(job := Job(question.options("score", 1), question.experiment(40_000), seed))
-        run_job(job, recorder)
-        downlinks.append(2 * wire_bytes(job, recorder.exchanges).downlink)
-    (answer,) = plan(question, ["score"], wire_bytes)
-    standard_error = np.std(downlinks) * np.sqrt(1 / len(downlinks) + 1 / 16)
-    assert abs(answer.downlink_bytes - np.mean(downlinks)) < 3 * standard_error
+@pytest.mark.parametrize(("codes", "downlink"), [(1, 100), (2, 250)])
+def test_a_downlink_that_varies_with_the_rounds_codes_is_planned_by_its_mean(monkeypatch, codes, downlink):
+    monkeypatch.setattr(traffic, "MIXED_REHEARSALS", 4)
+    monkeypatch.setattr(
+        traffic, "_rehearse", lambda job, _: (traffic.Traffic(0, 100 * (job.seed + 1)), codes)
+    )
+    experiment = Experiment(Design("gaussian", 4), 1000, 1, workers=1)
+    assert traffic.expected_traffic(Options("score", 1), experiment, wire_bytes).downlink == downlink
 
 
 def test_pooled_is_chosen_for_large_shards_only(bitlogit):

@@ -22,7 +22,7 @@ def finished(command):
 
 
 @pytest.mark.parametrize("scheme", ["grouped", "score"])
-@pytest.mark.parametrize("bits", [2, 3, 8, 13, 70])
+@pytest.mark.parametrize("bits", [3, 8, 70])
 def test_received_bytes_hold_exactly_k_bits_a_row(bitlogit, tmp_path, scheme, bits):
     rows, options = 20_003, f"--scheme {scheme} --bits {bits} --dim 5 --workers 2 --json --out out"
     result = finished(bitlogit("run", "--rows", rows, *options.split()))

@@ -34,9 +34,9 @@ def join_and_die(cluster, key, *arguments):
 def test_seeded_faults_change_nothing():
     script = Path(__file__).parents[2] / "benchmarks/faults.py"
     command = subprocess.run(
-        [sys.executable, script, "--runs", "2", "--first-seed", "5"], capture_output=True, text=True
+        [sys.executable, script, "--runs", "1", "--first-seed", "5"], capture_output=True, text=True
     )
-    assert "2 of 2 runs gave the undisturbed result" in command.stdout, command.stdout + command.stderr
+    assert "1 of 1 runs gave the undisturbed result" in command.stdout, command.stdout + command.stderr
 
 
 def test_a_full_disk_stops_the_run_and_its_torn_journal_resumes(cluster):

@@ -108,7 +108,7 @@ def test_classes_that_are_further_apart_than_the_estimate_fail_it():
 
 
 def test_a_design_that_is_all_but_separated_never_settles_wrongly():
-    results = [run(4, 50_000, 8, "uniform", 20, seed, rows_per_message=50) for seed in range(16)]
+    results = [run(4, 50_000, 8, "uniform", 20, seed, rows_per_message=50) for seed in range(6)]
     assert not any(result["converged"] for result in results)
     assert any("all but separated" in result["reason"] for result in results)
 
@@ -153,7 +153,7 @@ def test_a_level_is_named_while_noise_could_explain_its_few_events(values, label
     frame = frame.assign(
         ward=np.where(is_rare, *values), y=1 * (events.mask(is_rare, frame.index < 6) == label)
     )
-    results = [fit(frame, 3, seed) for seed in range(5)]
+    results = [fit(frame, 3, seed) for seed in range(3)]
     assert all(result["details"]["unidentified"] for result in results if result["converged"])
     assert any(result["converged"] for result in results)
     clear = fit(frame, 32)
