@@ -11,7 +11,7 @@ COMPILE := $(BIN)/python -m compileall -q bitlogit cli coordinator node proto
 RUNTIME := .venv/runtime
 READY := .venv/ready
 
-.PHONY: setup demo test test-docs test-install test-docker lint reproduce accuracy speed
+.PHONY: setup demo test test-slow test-docs test-install test-docker lint reproduce accuracy speed
 
 setup: $(READY)
 
@@ -33,6 +33,9 @@ demo: $(RUNTIME)
 
 test: $(READY)
 	$(BIN)/pytest --quiet --numprocesses 2
+
+test-slow: $(READY)
+	$(BIN)/pytest --quiet --numprocesses 2 -m slow
 
 test-docs: $(READY)
 	$(BIN)/pytest --quiet --numprocesses 2 -m docs tests/test_docs.py

@@ -119,6 +119,7 @@ def test_simulate_has_the_defaults_of_the_command():
 
 
 @pytest.mark.filterwarnings("ignore")
+@pytest.mark.slow
 def test_the_classifier_passes_scikit_learns_checks():
     check_estimator(BitlogitClassifier())
 

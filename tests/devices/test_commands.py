@@ -22,6 +22,7 @@ def write_rows(path, features, labels):
     return path
 
 
+@pytest.mark.slow
 def test_a_killed_coordinator_keeps_every_message_that_it_acknowledged(tmp_path, capsys):
     """The run needs every row, and none is sent again once acknowledged. So a lost one would hang it."""
     features, labels = draw_rows(3000)

@@ -106,6 +106,7 @@ def test_a_run_that_its_options_stopped_can_be_started_anew(tmp_path):
         assert fetch().plan
 
 
+@pytest.mark.slow
 def test_no_round_waits_for_a_device_and_a_late_message_counts(tmp_path):
     with Fleet(tmp_path, 9000) as fleet, calling(fleet.invite) as (fetch, send):
         slow, _vanished = fetch().ticket, fetch().ticket
@@ -150,6 +151,7 @@ def test_a_drift_that_would_settle_on_a_wrong_answer_is_stopped():
     assert fleet_order.run("random", seed=0)[1] < 4.5
 
 
+@pytest.mark.slow
 def test_a_first_few_percent_with_another_rate_of_events_are_stopped():
     results = [fleet_order.run("5% first, with a label 1 logit likelier", seed)[0] for seed in range(10)]
     assert sum("came early" in (result["reason"] or "") for result in results) >= 8

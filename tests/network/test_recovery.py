@@ -31,12 +31,13 @@ def join_and_die(cluster, key, *arguments):
     cluster.kill(key)
 
 
+@pytest.mark.slow
 def test_seeded_faults_change_nothing():
     script = Path(__file__).parents[2] / "benchmarks/faults.py"
     command = subprocess.run(
-        [sys.executable, script, "--runs", "1", "--first-seed", "5"], capture_output=True, text=True
+        [sys.executable, script, "--runs", "2", "--first-seed", "5"], capture_output=True, text=True
     )
-    assert "1 of 1 runs gave the undisturbed result" in command.stdout, command.stdout + command.stderr
+    assert "2 of 2 runs gave the undisturbed result" in command.stdout, command.stdout + command.stderr
 
 
 def test_a_full_disk_stops_the_run_and_its_torn_journal_resumes(cluster):
@@ -54,6 +55,7 @@ def test_a_full_disk_stops_the_run_and_its_torn_journal_resumes(cluster):
     assert cluster.wait("a") == cluster.wait("b") == 0
 
 
+@pytest.mark.slow
 def test_a_run_names_the_node_that_stays_away_and_resumes(cluster, sites, bitlogit):
     options = ("--workers", 2, "--label", "y")
     cluster.coordinator(*options, "--deadline", 60)
@@ -85,6 +87,7 @@ def test_a_run_names_the_node_that_stays_away_and_resumes(cluster, sites, bitlog
 
 
 @pytest.mark.parametrize("kind", ["synthetic", "files"])
+@pytest.mark.slow
 def test_min_workers_finishes_without_a_dead_node_and_one_that_never_came(cluster, sites, bitlogit, kind):
     files = [[path] if kind == "files" else ["--name", path.stem] for path in sites]
     options = ("--label", "y") if kind == "files" else ("--scheme", "score", "--dim", 4, "--rows", 4500)

@@ -46,6 +46,7 @@ def test_the_response_matches_drawn_rows_and_inverts(design):
     ],
     ids=str,
 )
+@pytest.mark.slow
 def test_it_is_consistent_and_its_errors_are_as_stated_and_predicted(design, bits):
     results = repeat(16, "moment", design, bits, 20_000, signal=2)
     assert all(result["converged"] and not result["warnings"] for result in results)

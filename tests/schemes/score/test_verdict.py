@@ -147,13 +147,14 @@ def test_a_separated_level_gets_no_ordinary_estimate(bits, level):
     "values", [("b", "a"), ("a", "b"), (1, 0), (0, 1)], ids=["level", "baseline", "flag", "flag's zero"]
 )
 @pytest.mark.parametrize("label", [0, 1])
+@pytest.mark.slow
 def test_a_level_is_named_while_noise_could_explain_its_few_events(values, label):
     frame = table()
     is_rare, events = frame.index < 600, frame.x / 2 - 4 > np.random.default_rng(2).logistic(size=6000)
     frame = frame.assign(
         ward=np.where(is_rare, *values), y=1 * (events.mask(is_rare, frame.index < 6) == label)
     )
-    results = [fit(frame, 3, seed) for seed in range(3)]
+    results = [fit(frame, 3, seed) for seed in range(5)]
     assert all(result["details"]["unidentified"] for result in results if result["converged"])
     assert any(result["converged"] for result in results)
     clear = fit(frame, 32)
@@ -173,6 +174,7 @@ def test_separated_data_are_told_of_l2_and_not_of_more_rows(bits):
     ("number", "seed"),
     [(149, 149), (493, 493), (2321, 2321), (650, 2), (1484, 2), (4249, 2), (4947, 1), (7839, 1), (12953, 2)],
 )
+@pytest.mark.slow
 def test_far_rows_that_noise_has_mislabelled_move_no_coefficient_past_its_errors(number, seed):
     """In these runs the far rows' messages hide their labels, and so put an estimate many errors away."""
     sites = draw_table(number).sites()
