@@ -5,6 +5,7 @@ import subprocess
 from pathlib import Path
 
 import numpy as np
+import pytest
 
 from benchmarks.cluster import BITLOGIT, Cluster
 from bitlogit.data.readers.files import TableFile

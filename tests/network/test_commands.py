@@ -69,7 +69,10 @@ def test_a_port_in_use(bitlogit):
 
 def test_a_sites_refusal_ends_the_run_and_the_mended_command_may_reuse_the_folder(bitlogit, sites):
     fit = ("fit", *sites, "--out", "out", "--label")
-    for options, cause in [(["z"], "^bitlogit: site0.csv"), (["y", "--min-rows", 2000], "site0: .*--min-rows")]:
+    for options, cause in [
+        (["z"], "^bitlogit: site0.csv"),
+        (["y", "--min-rows", 2000], "site0: .*--min-rows"),
+    ]:
         command = bitlogit(*fit, *options)
         assert command.returncode == 2 and re.search(cause, last_line(command.stderr))
     command = bitlogit(*fit, "y", "--bits", 8, "--max-uplink", 1000)
