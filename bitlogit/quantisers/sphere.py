@@ -21,10 +21,10 @@ class Cosine:
     def __init__(self, dim: int) -> None:
         # Beyond 9 standard deviations there is no mass to speak of.
         self._step = (1 - math.sqrt(1 - min(1, 9 / math.sqrt(dim)))) / CELLS
-        self._values = 1 - (1 - self._step * np.arange(CELLS + 1)) ** 2
+        self._values: Floats = 1 - (1 - self._step * np.arange(CELLS + 1)) ** 2
         angles = np.arcsin(self._values)
         masses = np.cos((angles[1:] + angles[:-1]) / 2) ** (dim - 2) * np.diff(angles)
-        self._tails = np.append(np.cumsum(masses[::-1])[::-1], 0) / masses.sum()
+        self._tails: Floats = np.append(np.cumsum(masses[::-1])[::-1], 0) / masses.sum()
         self._slopes = np.append(np.diff(self._tails) / np.diff(self._values), 0)
 
     def tail(self, values: Floats) -> Floats:
