@@ -31,5 +31,5 @@ SCHEME = Scheme(
     takes=frozenset({"files", "l2", "weights", "trials", "offset", "cluster", "robust", "firth"}),
     queries=(Products, LabelTotals, ConstantModel, Derivatives, Shift, Meat, OwnFit),
     parameters={"tolerance": TOLERANCE},
-    revision=3,
+    revision=4,
 )

@@ -9,6 +9,9 @@ weight changes by more than that share. The optimum then exists, and the standar
 
 import math
 from dataclasses import dataclass, replace
+from itertools import count
+
+import numpy as np
 
 from bitlogit.arrays import Floats
 from bitlogit.glm.newton import Evaluation, Step, TrustRegion, minimise
@@ -70,6 +73,7 @@ class Search:
         self.is_careful = objective.needs_care or ridge_for(guess, FINE) < DOUBLE_RIDGE
         self.rounds, self._rate, self._exponents = 1, start.rate, gradient_exponents(guess)
         self._age, self._wait = 0, 0  # steps since a Hessian was sent, and until a leap is worth trying
+        self._second_leaps = count()
         theta = narrowed(start.theta, guess, self.region, error=1, shift=MOST_SHIFT)
         self.here = objective.at(self._query(theta, guess, None, start.error), guess)
 
@@ -116,11 +120,21 @@ class Search:
 
         Newton's method takes them there at one logit a round, and their losses sum to about the square of
         the decrement. So step as if they had arrived, and go far along any direction that is left free.
+
+        That fails if a row that was left out holds some coefficient in place. The free directions are then
+        tried with no other move: at one leap all of them, and at later ones each alone.
         """
         margin = min(max(-2 * math.log(self.here.evaluation.decrement + 1e-300) - 2, 2), 20)
         rest, region = self._ask(replace(self.here.query, margin=margin)), self.region
         move = TrustRegion(radius=math.inf).step(rest.evaluation).move
         is_taken = self._try(Step(move + LEAP * (rest.unbounded - self.here.unbounded), False), FINE)
+        free = [
+            rest.theta[column] * rest.null[column] for column in rest.null if column not in self.here.null
+        ]
+        if free and not is_taken:
+            tries = [np.sum(free, axis=0), *free] if len(free) > 1 else free
+            is_taken = self._try(Step(LEAP * tries[next(self._second_leaps) % len(tries)], False), FINE)
+            move = 0 * move
         self.region = replace(region, radius=max(region.radius, is_taken * region.size(move)))
         self._wait = 1 if is_taken else STEPS_BETWEEN_LEAPS
 

@@ -6,6 +6,7 @@ from sklearn.linear_model import LogisticRegression
 from statsmodels.discrete.discrete_model import Logit
 
 import bitlogit
+from benchmarks.hard_tables_data import draw_table
 from bitlogit.api.sites import open_sites
 from bitlogit.arrays import sigmoid
 from bitlogit.data.designs import Design
@@ -298,3 +299,10 @@ def test_an_unreadable_answer_names_its_site():
 
     with pytest.raises(ProtocolError, match=r"site-2: .*too short"):
         Watched(deal(NORMAL, LABELS), spoil=cut).fit()
+
+
+@pytest.mark.parametrize(("number", "names"), [(70432, ["x7=b", "x7=e", "x7=g"]), (70969, ["x7=h"])])
+def test_separation_is_named_beside_a_coefficient_that_only_far_rows_hold_in_place(number, names):
+    with pytest.raises(bitlogit.NotConvergedError) as caught:
+        bitlogit.fit(draw_table(number).sites(), as_is="*")
+    assert caught.value.result.raw["details"]["separated"] == names
