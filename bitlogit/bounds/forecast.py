@@ -1,11 +1,10 @@
 """The error to expect at a given θ: from a scheme, and from the pooled fit with no bit limit."""
 
-from functools import cached_property
-
 import numpy as np
 
 from bitlogit.arrays import Floats
 from bitlogit.bounds.minimax import LOSSES
+from bitlogit.caching import cached_property
 from bitlogit.data.designs import Design
 from bitlogit.data.population import Population
 from bitlogit.schemes import load_scheme

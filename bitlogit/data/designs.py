@@ -2,11 +2,11 @@
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
 from bitlogit.arrays import Floats, sigmoid
+from bitlogit.caching import cached_property
 from bitlogit.errors import InputError
 from bitlogit.protocol.limits import MAX_DIM, require_range
 

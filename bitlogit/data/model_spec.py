@@ -11,7 +11,7 @@ import math
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache, cached_property, reduce
+from functools import cache, reduce
 from itertools import pairwise, product
 from typing import Any
 
@@ -19,6 +19,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bitlogit.arrays import Floats, Integers
+from bitlogit.caching import cached_property
 from bitlogit.data.contrasts import choose_codings
 from bitlogit.data.readers.spelling import key, quoted
 from bitlogit.data.transforms import MAX_KNOTS, Step, natural_spline, objection, transform

@@ -7,12 +7,12 @@ import math
 import tomllib
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from bitlogit.arrays import Floats
+from bitlogit.caching import cached_property
 from bitlogit.data.labels import label_key, places_among
 from bitlogit.data.model_spec import ModelSpec, Variable, power_of_two
 from bitlogit.data.readers.numerals import LARGEST, parse_number

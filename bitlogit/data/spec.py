@@ -1,9 +1,9 @@
 """Which model to fit to the sites' tables, and how to read them, as the user said it."""
 
 from dataclasses import dataclass, fields
-from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar
 
+from bitlogit.caching import cached_property
 from bitlogit.data.source import Model
 from bitlogit.errors import InputError
 from bitlogit.protocol.transport import Transport

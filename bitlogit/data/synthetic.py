@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass
-from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
 
 from bitlogit.arrays import Floats
+from bitlogit.caching import cached_property
 from bitlogit.data.designs import Design
 from bitlogit.data.source import Columns, Model
 from bitlogit.glm.logistic import Chunk

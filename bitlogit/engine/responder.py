@@ -8,12 +8,12 @@ Invariants:
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from bitlogit.arrays import Bits
+from bitlogit.caching import cached_property
 from bitlogit.data.synthetic import SyntheticShard
 from bitlogit.engine.disclosed import Disclosed
 from bitlogit.engine.policy import Policy, Terms

@@ -1,7 +1,6 @@
 """A synthetic run beside the theory: its estimates are measured against a θ that they never saw."""
 
 from collections.abc import Sequence
-from functools import cached_property
 from typing import Any, cast
 
 from bitlogit.arrays import Floats
@@ -9,6 +8,7 @@ from bitlogit.bounds.assumptions import mixes_rows, sends_sums
 from bitlogit.bounds.certificate import certify
 from bitlogit.bounds.forecast import Errors, Forecast
 from bitlogit.bounds.minimax import LOSSES, lower_bounds
+from bitlogit.caching import cached_property
 from bitlogit.data.population import Population
 from bitlogit.data.synthetic import SyntheticShard
 from bitlogit.protocol.ledger import Ledger

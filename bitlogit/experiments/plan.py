@@ -3,13 +3,14 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from functools import cache, cached_property
+from functools import cache
 
 import numpy as np
 
 from bitlogit.arrays import Floats
 from bitlogit.bounds.forecast import FLAT
 from bitlogit.bounds.minimax import LOSSES, kept_share
+from bitlogit.caching import cached_property
 from bitlogit.data.designs import Design
 from bitlogit.data.population import Population
 from bitlogit.data.synthetic import Experiment

@@ -7,11 +7,11 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 
 from bitlogit.arrays import Floats
+from bitlogit.caching import cached_property
 from bitlogit.glm.roots import add_roots, column_norms, invert, root_of
 
 RADIUS = 5.0

@@ -3,12 +3,12 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
 
 from bitlogit.arrays import Floats, Integers
+from bitlogit.caching import cached_property
 from bitlogit.protocol import State
 from bitlogit.quantisers.base import row_norms
 from bitlogit.quantisers.digits import largest_fit

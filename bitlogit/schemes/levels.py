@@ -1,11 +1,12 @@
 """The scalar quantiser of least squared error (Lloyd and Max) for one of a design's independent columns."""
 
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cache
 
 import numpy as np
 
 from bitlogit.arrays import Floats
+from bitlogit.caching import cached_property
 from bitlogit.data.designs import SIGN_DESIGNS, Design
 from bitlogit.quantisers.lloyd import lloyd_max
 

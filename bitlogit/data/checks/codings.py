@@ -9,7 +9,6 @@ import re
 from bisect import bisect_right
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import product
 from typing import Annotated, Any, Self
 
@@ -17,6 +16,7 @@ import numpy as np
 from msgspec import Meta
 from numpy.typing import NDArray
 
+from bitlogit.caching import cached_property
 from bitlogit.data.checks.names import suggests_tally, suggests_time, words
 from bitlogit.data.checks.rows import Rows
 from bitlogit.data.labels import TRUTH

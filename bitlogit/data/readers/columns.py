@@ -3,7 +3,6 @@
 from bisect import bisect_right
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import accumulate
 from typing import Any
 
@@ -11,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bitlogit.arrays import Integers
+from bitlogit.caching import cached_property
 from bitlogit.data.readers.store import Part
 from bitlogit.errors import InputError
 

@@ -1,8 +1,8 @@
 """What is asked of a table: which columns, and what each is for."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 
+from bitlogit.caching import cached_property
 from bitlogit.data.readers.spelling import key
 
 

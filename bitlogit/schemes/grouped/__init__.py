@@ -3,12 +3,13 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cache
 from typing import ClassVar
 
 import numpy as np
 
 from bitlogit.arrays import Bits, Floats, Integers
+from bitlogit.caching import cached_property
 from bitlogit.data.designs import Design
 from bitlogit.data.population import Population
 from bitlogit.protocol import Block, Budget, cut

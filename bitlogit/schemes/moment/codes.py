@@ -2,11 +2,12 @@
 
 import math
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cache
 
 import numpy as np
 
 from bitlogit.arrays import Bits, Floats
+from bitlogit.caching import cached_property
 from bitlogit.data.designs import SIGN_DESIGNS, Design
 from bitlogit.protocol import State
 from bitlogit.protocol.packing import from_bits, to_bits

@@ -3,11 +3,11 @@
 import math
 from collections import defaultdict
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 
 import numpy as np
 
 from bitlogit.arrays import Floats
+from bitlogit.caching import cached_property
 from bitlogit.protocol import Kind, Messages
 from bitlogit.quantisers import DEFAULT_QUANTISER
 from bitlogit.quantisers.base import row_norms

@@ -7,12 +7,12 @@ Decoding gives vectors whose sum has the mean Σ c(x)·(y − p)·Wᵀx. The wei
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Protocol
 
 import numpy as np
 
 from bitlogit.arrays import Bits, Floats, sigmoid
+from bitlogit.caching import cached_property
 from bitlogit.errors import ProtocolError
 from bitlogit.protocol import Block, Budget, Kind, Messages, State
 from bitlogit.protocol.query import RowQuery

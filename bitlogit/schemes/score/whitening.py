@@ -5,12 +5,13 @@ long as both ends use the same one. So it travels as a coarsely rounded root of 
 """
 
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
 
 from bitlogit.arrays import Floats, Integers
+from bitlogit.caching import cached_property
 from bitlogit.errors import ProtocolError
 from bitlogit.glm.roots import invert, root_of
 from bitlogit.protocol.limits import MAX_DIM

@@ -8,13 +8,13 @@ import math
 import struct
 from dataclasses import dataclass
 from enum import IntEnum
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from bitlogit.arrays import Floats, Integers
+from bitlogit.caching import cached_property
 from bitlogit.errors import ProtocolError
 from bitlogit.protocol.limits import MAX_BITS, MAX_DIM
 

@@ -2,13 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
 from typing import ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from bitlogit.arrays import Bits, Integers
+from bitlogit.caching import cached_property
 from bitlogit.errors import ProtocolError
 from bitlogit.protocol.blocks import Block
 from bitlogit.protocol.budget import Budget, Kind

@@ -3,11 +3,11 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
 from bitlogit.arrays import Floats
+from bitlogit.caching import cached_property
 from bitlogit.protocol.blocks import Messages
 from bitlogit.schemes.score.learning.codes import Code
 from bitlogit.schemes.score.learning.decoder import read_answers
