@@ -14,6 +14,7 @@ from bitlogit.engine.job import Job
 from bitlogit.engine.run import run_job
 from bitlogit.experiments.rehearsal import Exchange, Recorder
 from bitlogit.protocol.query import NAME
+from bitlogit.schemes.moment import SignedRow
 from bitlogit.schemes.options import Options
 
 REHEARSED_VALUES = 2**22
@@ -42,23 +43,25 @@ def expected_traffic(options: Options, experiment: Experiment, meter: Meter) -> 
     rows = min(rows, experiment.rows if options.bits else experiment.rows * sites // experiment.workers)
     smaller = replace(experiment, rows=rows, workers=sites)
     job = Job(replace(options, bits=_rehearsed_bits(options, dim, experiment.rows / rows)), smaller)
-    first, codes = _rehearse(job, meter)
-    seeds = range(1, MIXED_REHEARSALS if codes > 1 else 1)
+    first, varies = _rehearse(job, meter)
+    seeds = range(1, MIXED_REHEARSALS if varies else 1)
     overheads = [first, *(_rehearse(replace(job, seed=seed), meter)[0] for seed in seeds)]
     uplink, downlink = (experiment.workers * sum(way) // len(way) for way in zip(*overheads, strict=True))
     planned = options.budget.messages(experiment.rows) * options.budget.bits // 8 if options.bits else 0
     return Traffic(uplink + planned, downlink)
 
 
-def _rehearse(job: Job, meter: Meter) -> tuple[Traffic, int]:
-    """The first site's bytes but for its row messages, and how many kinds of query asked for those."""
+def _rehearse(job: Job, meter: Meter) -> tuple[Traffic, bool]:
+    """The first site's bytes but for its row messages, and whether noise picks the codes of those."""
     recorder = Recorder(job)
     run_job(job, recorder)
     exchanges = [exchange for exchange in recorder.exchanges if 0 in exchange.request.spans]
     uplink, downlink = meter(job, exchanges)
     rounds = [exchange for exchange in exchanges if exchange.request.budget.kind.spends_rows]
     messages = sum(len(frame.payload) for _, frames in rounds for frame in frames if frame.site == 0)
-    return Traffic(uplink - messages, downlink), len({request.state.get(NAME) for request, _ in rounds})
+    # Even if every round has asked for signs, another seed's may not.
+    has_signs = any(request.state.get(NAME) == SignedRow.__name__ for request, _ in rounds)
+    return Traffic(uplink - messages, downlink), has_signs and len(rounds) > 1
 
 
 def _rehearsed_bits(options: Options, dim: int, shrinkage: float) -> int | None:

@@ -13,7 +13,6 @@ from bitlogit.experiments import traffic
 from bitlogit.experiments.plan import Question, plan
 from bitlogit.experiments.search import least_enough, round_numbers
 from bitlogit.schemes.options import Options
-from bitlogit_coordinator.meter import wire_bytes
 
 
 def ask(bitlogit, options, status=0):
@@ -55,14 +54,18 @@ def test_the_planned_bytes_are_those_of_a_real_run(bitlogit, scheme):
     assert answer["downlink_bytes"] == pytest.approx(down, rel=0.25)
 
 
-@pytest.mark.parametrize(("codes", "downlink"), [(1, 100), (2, 250)])
-def test_a_downlink_that_varies_with_the_rounds_codes_is_planned_by_its_mean(monkeypatch, codes, downlink):
-    monkeypatch.setattr(traffic, "MIXED_REHEARSALS", 4)
-    monkeypatch.setattr(
-        traffic, "_rehearse", lambda job, _: (traffic.Traffic(0, 100 * (job.seed + 1)), codes)
-    )
-    experiment = Experiment(Design("gaussian", 4), 1000, 1, workers=1)
-    assert traffic.expected_traffic(Options("score", 1), experiment, wire_bytes).downlink == downlink
+@pytest.mark.parametrize(
+    ("scheme", "bits", "downlink"), [("score", 1, 200), ("score", 8, 100), ("moment", 1, 100)]
+)
+def test_a_downlink_is_planned_by_its_mean_where_rounds_may_ask_for_signs(
+    monkeypatch, scheme, bits, downlink
+):
+    def meter(job, exchanges):
+        return traffic.Traffic(0, 100 * (job.seed + 1))
+
+    monkeypatch.setattr(traffic, "MIXED_REHEARSALS", 3)
+    experiment = Experiment(Design("gaussian", 4), 20_000, 0.1, workers=1)
+    assert traffic.expected_traffic(Options(scheme, bits), experiment, meter).downlink == downlink
 
 
 def test_pooled_is_chosen_for_large_shards_only(bitlogit):
