@@ -22,7 +22,7 @@ REHEARSED_VALUES = 2**22
 LEAST_ROWS_A_COLUMN = 24
 MOST_SITES = 2
 MIXED_REHEARSALS = 16
-"""Where noise picks each round's code, a run's downlink is some 40% from the mean, and their mean 10%."""
+"""Where noise picks each round's code, one run's downlink can be a few times that of another."""
 
 
 class Traffic(NamedTuple):
@@ -41,11 +41,16 @@ def expected_traffic(options: Options, experiment: Experiment, meter: Meter) -> 
     dim, sites = experiment.design.dim, min(experiment.workers, MOST_SITES)
     rows = max(REHEARSED_VALUES // max(dim, 32), LEAST_ROWS_A_COLUMN * dim)
     rows = min(rows, experiment.rows if options.bits else experiment.rows * sites // experiment.workers)
-    smaller = replace(experiment, rows=rows, workers=sites)
-    job = Job(replace(options, bits=_rehearsed_bits(options, dim, experiment.rows / rows)), smaller)
-    first, varies = _rehearse(job, meter)
-    seeds = range(1, MIXED_REHEARSALS if varies else 1)
-    overheads = [first, *(_rehearse(replace(job, seed=seed), meter)[0] for seed in seeds)]
+
+    def rehearse(rows: int, seed: int) -> tuple[Traffic, bool]:
+        rehearsed = replace(options, bits=_rehearsed_bits(options, dim, experiment.rows / rows))
+        return _rehearse(Job(rehearsed, replace(experiment, rows=rows, workers=sites), seed), meter)
+
+    first, varies = rehearse(rows, 0)
+    overheads = [first]
+    if varies:  # fewer rows would make the choice noisier, so the same work goes into fewer, longer runs
+        longer = min(experiment.rows, MIXED_REHEARSALS * rows)
+        overheads = [rehearse(longer, seed)[0] for seed in range(MIXED_REHEARSALS * rows // longer)]
     uplink, downlink = (experiment.workers * sum(way) // len(way) for way in zip(*overheads, strict=True))
     planned = options.budget.messages(experiment.rows) * options.budget.bits // 8 if options.bits else 0
     return Traffic(uplink + planned, downlink)
