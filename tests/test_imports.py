@@ -3,6 +3,8 @@
 import subprocess
 import sys
 
+import pytest
+
 EVERYTHING = """
 import importlib, os, pkgutil, signal, sys, threading, warnings
 import grpc, matplotlib.figure, pyarrow.csv, pyarrow.parquet, sklearn.base, formulaic
@@ -20,6 +22,7 @@ assert state() == before
 """
 
 
+@pytest.mark.slow
 def test_no_import_has_a_side_effect(tmp_path):
     run = subprocess.run([sys.executable, "-c", EVERYTHING], cwd=tmp_path, capture_output=True, text=True)
     assert (run.returncode, run.stdout, run.stderr) == (0, "", "")

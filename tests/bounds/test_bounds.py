@@ -128,6 +128,7 @@ def test_section_2_1_bounds_the_risk_of_grouped_at_any_signal(signal):
 
 
 @pytest.mark.parametrize("name", DESIGNS)
+@pytest.mark.slow
 def test_mean_errors_lie_above_every_bound(name):
     results = repeat(12, "moment", Design(name, 12), 2, 8000, signal=0.3)
     for bound in results[0]["bounds"]["all"]:

@@ -52,6 +52,7 @@ def test_the_certificate_is_near_the_least_that_could_hold():
 
 
 @pytest.mark.parametrize("signal", [0.2, 1.5])
+@pytest.mark.slow
 def test_the_certificate_fails_in_at_most_delta_of_runs(signal):
     design, delta = Design("class-conditional", 8), 0.3
     results = repeat(40, "grouped", design, 4, 30_000, signal)

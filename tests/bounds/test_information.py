@@ -28,6 +28,7 @@ def measure(monkeypatch, encode, design, budget):
 
 
 @pytest.mark.parametrize(("scheme", "bits"), [("grouped", 4), ("moment", 3)])
+@pytest.mark.slow
 def test_closed_form_enumeration_and_sampling_agree(monkeypatch, scheme, bits):
     design = Design("class-conditional", 6)
     job = make_job(scheme, design, bits, 10_000, signal=2)
@@ -69,6 +70,7 @@ def test_an_encoder_that_ignores_the_label_keeps_nothing(monkeypatch):
 
 
 @pytest.mark.parametrize(("scheme", "bits"), [("moment", 2), ("score", 4)])
+@pytest.mark.slow
 def test_an_encoder_keeps_what_its_error_needs_and_no_more_than_the_lemmas_allow(scheme, bits):
     job = make_job(scheme, Design("gaussian", 12), bits, 40_000, signal=1)
     kept, needed = kept_information(job), 12**2 / (40_000 * simulate(job)["predicted"]["squared_error"])

@@ -39,6 +39,7 @@ def test_many_bits_give_at_most_the_inverse_information_and_just_that_if_no_dire
     assert (bound == pytest.approx(least)) == (dim == 1 or not correlation)
 
 
+@pytest.mark.slow
 def test_it_falls_with_the_bits_and_is_near_what_score_reaches():
     design = Design("gaussian", 16, 0.8)
     one, eight = (rate_distortion(design, Budget(Kind.STRICT, bits), 60_000, 2).value for bits in (1, 8))

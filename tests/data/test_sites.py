@@ -105,6 +105,7 @@ def separated(share):
 
 
 @pytest.mark.parametrize("share", [1, 0.1, 0.01], ids=["complete", "quasi-complete", "rare"])
+@pytest.mark.slow
 def test_separation_is_flagged(scheme, share):
     result = fit(*separated(share), scheme=scheme)
     json.dumps(result, allow_nan=False)

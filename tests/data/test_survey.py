@@ -236,6 +236,7 @@ def public(tmp_path):
     return {"scheme": "score", "reference": str(save(tmp_path, patients(4000, seed=3).drop(columns="y")))}
 
 
+@pytest.mark.slow
 def test_with_a_reference_only_counts_and_messages_leave(public):
     transport = transport_to([MANY.assign(name="secret"), with_cell(B, 0, "dose", None)])
     exchanges = recorded(transport)

@@ -72,6 +72,7 @@ def test_equal_rows_are_devices_of_their_own_and_keep_their_keys(tmp_path, capsy
     assert "2 of 303 rows are incomplete or outside the schema" in capsys.readouterr().err
 
 
+@pytest.mark.slow
 def test_nodes_under_a_schema_send_no_summary_bits(tmp_path):
     examples, out = Path(__file__).parents[2] / "examples", tmp_path / "run"
     files, schema = sorted((examples / "flights").glob("*.csv")), examples / "fleet" / "schema.toml"

@@ -54,6 +54,7 @@ def test_a_fleet_is_fitted_from_exactly_n_messages(tmp_path):
     assert not checked.obstacle and checked.result["coefficients"] == result["coefficients"]
 
 
+@pytest.mark.slow
 def test_a_private_fleet_states_its_epsilon_and_reads_the_noisy_messages(tmp_path):
     with Fleet(tmp_path, 20_000, epsilon=8) as fleet, calling(fleet.invite) as (fetch, _):
         assert fleet.invite.terms["epsilon"] == OfferTerms.from_bytes(fetch().terms).epsilon == 8
@@ -135,6 +136,7 @@ def test_a_crowd_is_paced_and_holds_no_thread(tmp_path):
         until(lambda: status(fetch, greeting) is StatusCode.OK, 10)  # though none of them has answered
 
 
+@pytest.mark.slow
 def test_devices_that_come_sorted_by_label_end_with_that_reason(tmp_path):
     features, labels = draw_rows(3000)
     rows = np.argsort(labels, kind="stable")
@@ -144,6 +146,7 @@ def test_devices_that_come_sorted_by_label_end_with_that_reason(tmp_path):
     assert not result["converged"] and re.search("random (time|order)", result["reason"])
 
 
+@pytest.mark.slow
 def test_a_drift_that_would_settle_on_a_wrong_answer_is_stopped():
     assert fleet_order.run("by label plus noise of 1", seed=0)[0]["reason"].startswith(
         "The messages that came early"

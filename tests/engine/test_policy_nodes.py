@@ -3,6 +3,8 @@
 import subprocess
 import zlib
 
+import pytest
+
 import bitlogit
 from benchmarks.cluster import BITLOGIT, TIMEOUT, Cluster
 from bitlogit.data.answers import ContentsQuery
@@ -48,6 +50,7 @@ def test_one_rare_row_stays_at_a_default_node(tmp_path):
     assert not any(b"rare-disease" in text for text in (*surveys, *stored))
 
 
+@pytest.mark.slow
 def test_describe_and_validate_leave_journals_that_replay(tmp_path):
     files = [str(save(tmp_path, frame, f"{name}.csv")) for name, frame in (("a", A), ("b", B))]
     bitlogit.fit(files, label="y").save(tmp_path / "model.json")

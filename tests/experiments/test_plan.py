@@ -33,6 +33,7 @@ def test_each_of_the_three_follows_from_the_other_two(bitlogit):
     assert 10**6 <= rows <= 1.03 * 10**6
 
 
+@pytest.mark.slow
 def test_the_planned_rows_give_the_target_error():
     question = Question(Design("uniform", 20), 1.5, bits=3, error=0.05)
     (answer,) = plan(question, ["moment"])
@@ -42,6 +43,7 @@ def test_the_planned_rows_give_the_target_error():
 
 
 @pytest.mark.parametrize("scheme", ["grouped", "moment", "score", "pooled"])
+@pytest.mark.slow
 def test_the_planned_bytes_are_those_of_a_real_run(bitlogit, scheme):
     setting = f"--design gaussian --dim 24 --signal 1 --rows 30000 --workers 2 --scheme {scheme}"
     answer = ask(bitlogit, f"{setting} --bits 7")[1][scheme]
@@ -57,6 +59,7 @@ def test_the_planned_bytes_are_those_of_a_real_run(bitlogit, scheme):
 @pytest.mark.parametrize(
     ("scheme", "bits", "downlink"), [("score", 1, 200), ("score", 8, 100), ("moment", 1, 100)]
 )
+@pytest.mark.slow
 def test_a_downlink_is_planned_by_its_mean_where_rounds_may_ask_for_signs(
     monkeypatch, scheme, bits, downlink
 ):

@@ -48,6 +48,7 @@ def test_the_quantiser_is_unbiased_and_knows_its_noise():
     assert abs(noise.mean() - plan.noise) < 4 * noise.std() / np.sqrt(draws)
 
 
+@pytest.mark.slow
 def test_in_a_sweep_the_scheme_falls_as_one_over_n(bitlogit):
     assert (
         bitlogit(f"sweep {SETTING} --scheme descent --rows 4000 64000 --repeats 8 --jobs 1 --out out")[0] == 0
@@ -57,6 +58,7 @@ def test_in_a_sweep_the_scheme_falls_as_one_over_n(bitlogit):
 
 
 @pytest.mark.parametrize("options", ["--scheme descent", "--quantiser sketch"])
+@pytest.mark.slow
 def test_real_nodes_agree_with_the_simulator(tmp_path, options):
     result = json.loads(run(tmp_path, options).stdout)
     assert result["converged"] and result["uplink"]["message_bits"] == 5 * 20_000

@@ -31,6 +31,7 @@ def test_it_opens_whole_and_keeps_its_seeds(bitlogit):
     assert bitlogit("report old")[0] == 0
 
 
+@pytest.mark.slow
 def test_a_cell_of_another_revision_takes_no_more_runs_and_loses_none(bitlogit):
     status, _, log = bitlogit(f"{GRID} --repeats 3")
     assert status == 2 and "revision 1 of the scheme, and this is revision 2" in log

@@ -51,6 +51,7 @@ def test_processes_give_the_same_files_as_one_thread(bitlogit, expected):
     assert tables("out") == expected
 
 
+@pytest.mark.slow
 def test_dask_gives_the_same_files(bitlogit, expected):
     from distributed import LocalCluster
 
@@ -79,6 +80,7 @@ def test_a_widened_sweep_makes_only_the_new_runs(tmp_path, expected):
 
 
 @pytest.mark.parametrize("share", [0, 0.05, 0.5, 0.9999])
+@pytest.mark.slow
 def test_a_torn_journal_resumes_to_the_same_files(tmp_path, expected, share):
     sweep_here(tmp_path)
     whole = (tmp_path / JOURNAL).read_bytes()
@@ -91,6 +93,7 @@ def test_a_torn_journal_resumes_to_the_same_files(tmp_path, expected, share):
 @pytest.mark.parametrize(
     "change", [{"seed": 1}, {"repeats": 1}, {"bits": [2]}, {"signal": [1]}, {"workers": [3]}]
 )
+@pytest.mark.slow
 def test_another_sweep_never_touches_a_used_folder(tmp_path, change):
     sweep_here(tmp_path)
     before = {path: path.read_bytes() for path in tmp_path.iterdir()}
@@ -198,6 +201,7 @@ def test_a_mean_below_its_bound_is_reported():
 
 
 @pytest.mark.parametrize(("send", "number"), [(os.killpg, signal.SIGINT), (os.kill, signal.SIGKILL)])
+@pytest.mark.slow
 def test_no_process_outlives_a_stopped_sweep(tmp_path, send, number):
     line = f"sweep --dim 4 --rows 1000 1e11 --repeats 2 --jobs 2 --out {tmp_path}"
     command = [sys.executable, "-m", "bitlogit_cli", *line.split()]

@@ -125,6 +125,7 @@ def test_another_revision_is_verified_but_not_recomputed(tmp_path, monkeypatch):
 
 
 @pytest.mark.skipif(not CPU_FEATURES.get("AVX2"), reason="needs two of OpenBLAS's kernels")
+@pytest.mark.slow
 def test_a_fit_under_other_kernels_is_audited_and_resumed(tmp_path, bitlogit):
     generator = np.random.default_rng(0)
     for name in ("site", "public"):
@@ -151,6 +152,7 @@ def test_rounding_is_tolerated_and_no_more():
     assert not agree(10**6, 10**6 + 1)
 
 
+@pytest.mark.slow
 def test_a_changed_reference_is_noticed(bitlogit, sites, tmp_path):
     fit = ("fit", sites[0], "--label", "y", "--bits", 16, "--reference", "site1.csv", "--out", "out")
     assert bitlogit(*fit).returncode == 0

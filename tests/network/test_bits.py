@@ -42,6 +42,7 @@ def test_received_bytes_hold_exactly_k_bits_a_row(bitlogit, tmp_path, scheme, bi
 @pytest.mark.parametrize(
     "options", ["--scheme moment --bits 1", "--scheme pooled", "--average --bits 2", "--rows-per-message 4"]
 )
+@pytest.mark.slow
 def test_network_and_simulator_agree_under_every_budget(bitlogit, options):
     common = "run --design gaussian --dim 4 --rows 30001 --workers 3 --seed 7 --json"
     result = finished(bitlogit(*common.split(), *options.split()))
@@ -75,6 +76,7 @@ def test_changing_one_row_changes_only_its_own_bits(bitlogit, sites, tmp_path):
 
 
 @pytest.mark.parametrize("scheme", ["grouped", "score"])
+@pytest.mark.slow
 def test_the_wire_adds_under_one_percent_and_the_ledger_adds_up(bitlogit, tmp_path, scheme):
     result = finished(bitlogit("run", "--scheme", scheme, "--json", "--out", "out"))
     uplink = result["uplink"]

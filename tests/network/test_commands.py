@@ -67,6 +67,7 @@ def test_a_port_in_use(bitlogit):
     assert command.returncode == 2 and "port is in use" in line
 
 
+@pytest.mark.slow
 def test_a_sites_refusal_ends_the_run_and_the_mended_command_may_reuse_the_folder(bitlogit, sites):
     fit = ("fit", *sites, "--out", "out", "--label")
     for options, cause in [
@@ -81,6 +82,7 @@ def test_a_sites_refusal_ends_the_run_and_the_mended_command_may_reuse_the_folde
     assert command.returncode == 0 and "Resuming" in command.stderr and "intercept" in command.stdout
 
 
+@pytest.mark.slow
 def test_a_used_folder_is_never_overwritten(bitlogit, tmp_path):
     first = bitlogit(*SMALL, "--json")
     files = {path: path.read_bytes() for path in (tmp_path / "out").iterdir() if path.is_file()}
@@ -93,6 +95,7 @@ def test_a_used_folder_is_never_overwritten(bitlogit, tmp_path):
     assert "would overwrite" in last_line(bitlogit(*SMALL).stderr)
 
 
+@pytest.mark.slow
 def test_an_old_result_doesnt_pass_for_that_of_a_changed_file(bitlogit, sites, tmp_path):
     fit = ("fit", *sites, "--label", "y", "--columns", "x0,x2", "--out", "out")
     assert bitlogit(*fit).returncode == 0
@@ -137,6 +140,7 @@ def is_gone(process):
 
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
+@pytest.mark.slow
 def test_no_node_outlives_the_launcher(cluster, stop):
     nodes = start_long_run(cluster, 10**10)
     assert len(nodes) == 2
@@ -148,6 +152,7 @@ def test_no_node_outlives_the_launcher(cluster, stop):
         assert status == 1 and "Stopped. To resume" in last_line(cluster.log("coordinator"))
 
 
+@pytest.mark.slow
 def test_the_launcher_restarts_a_killed_node(cluster):
     start_long_run(cluster, 9 * 10**6)[0].kill()
     result = cluster.result()

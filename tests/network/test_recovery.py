@@ -40,6 +40,7 @@ def test_seeded_faults_change_nothing():
     assert "2 of 2 runs gave the undisturbed result" in command.stdout, command.stdout + command.stderr
 
 
+@pytest.mark.slow
 def test_a_full_disk_stops_the_run_and_its_torn_journal_resumes(cluster):
     cluster.node("a")
     cluster.node("b")
@@ -106,6 +107,7 @@ def test_min_workers_finishes_without_a_dead_node_and_one_that_never_came(cluste
     assert cluster.wait("live") == bitlogit("audit", cluster.out).returncode == 0
 
 
+@pytest.mark.slow
 def test_runs_under_one_parent_share_an_invite_and_a_state_folder(cluster):
     """As containers do: identical nodes, and the same command again and again."""
     runs, cluster.invite = cluster.folder / "runs", cluster.folder / "shared" / "invite"

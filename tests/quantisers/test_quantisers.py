@@ -63,6 +63,7 @@ def test_a_message_depends_on_its_own_row_alone(name, dim, bits):
 
 
 @contract
+@pytest.mark.slow
 def test_decoding_is_unbiased_from_zero_to_the_reach(name, dim, bits):
     code, one_hot, even = planned(name, dim, bits)[0], np.eye(dim)[0], np.ones(dim) / np.sqrt(dim)
     cases = np.array([0 * even, 0.4 * one_hot, -2 * even, 5 * one_hot, REACH * even], np.float32)

@@ -76,6 +76,7 @@ def test_a_run_that_failed_shows_its_reason_and_no_intervals(bitlogit):
     assert "lower bound: Theorem 1" in page.figures[1]
 
 
+@pytest.mark.slow
 def test_a_sweep_shows_the_slopes_of_its_own_cells(bitlogit, tmp_path):
     cells, skipped = Grid(dim=[4], scheme=["grouped", "pooled"], bits=[1, 2, 4], rows=[1000, 10_000]).cells()
     sweep = Sweep(cells, 3, skipped=dict(skipped))
@@ -110,6 +111,7 @@ def test_a_wrong_folder_gets_one_line(bitlogit, name, content, message):
     assert status == 2 and message in log and [path.name for path in Path().iterdir()] == [name]
 
 
+@pytest.mark.slow
 def test_a_studys_results_make_one_page(bitlogit):
     sites = {name: patients(500, seed) for seed, name in enumerate(["north", "south"])}
     fit = library.fit(sites, "y")

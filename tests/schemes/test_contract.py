@@ -57,6 +57,7 @@ def run(name, seed=0):
 
 
 @pytest.mark.parametrize("name", SCHEMES)
+@pytest.mark.slow
 def test_the_ledger_counts_the_bytes_and_the_seed_fixes_them(name):
     result, heard = run(name)
     uplink = result["uplink"]
@@ -69,6 +70,7 @@ def test_the_ledger_counts_the_bytes_and_the_seed_fixes_them(name):
 
 
 @pytest.mark.parametrize("name", SCHEMES)
+@pytest.mark.slow
 def test_estimates_centre_on_the_truth(name):
     scores, slants = [], []
     for result, _ in (run(name, seed) for seed in range(12)):

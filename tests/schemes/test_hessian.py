@@ -43,6 +43,7 @@ def test_an_exact_dependence_does_not_blur_a_near_one_after_it(seed):
     )
 
 
+@pytest.mark.slow
 def test_the_widest_singular_sum_fits_in_a_frame():
     features = np.random.default_rng(2).standard_normal((MAX_DIM // 2, MAX_DIM))
     assert len(answer(Products(MAX_DIM, 0.002, 1e-13), features)) < MAX_FRAME_BYTES

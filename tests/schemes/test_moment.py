@@ -55,6 +55,7 @@ def test_it_is_consistent_and_its_errors_are_as_stated_and_predicted(design, bit
     assert_mean_is(squared(results) / squared(results, "predicted"), 1)
 
 
+@pytest.mark.slow
 def test_noise_in_many_dimensions_does_not_inflate_the_estimate():
     results = repeat(8, "moment", Design("uniform", 200), 2, 100_000, signal=2)
     assert_mean_is([column(result, "estimate") @ result["truth"]["theta"] / 4 for result in results], 1)

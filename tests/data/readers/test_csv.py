@@ -95,6 +95,7 @@ SAVED = {
 
 
 @pytest.mark.parametrize("content", SAVED.values(), ids=SAVED)
+@pytest.mark.slow
 def test_a_saved_file_reads_as_the_clean_one(tmp_path, content, request):
     assert_as_clean(save(tmp_path, content))
     request.getfixturevalue("small_windows")

@@ -68,12 +68,14 @@ HARD_BUT_FINITE = {
 
 
 @pytest.mark.parametrize("case", HARD_BUT_FINITE)
+@pytest.mark.slow
 def test_a_finite_fit_is_found_with_no_false_alarm(case):
     features, labels = HARD_BUT_FINITE[case]
     assert_is_pooled_fit(bitlogit.fit(deal(features, labels)), features, labels)
 
 
 @pytest.mark.parametrize("sites", [1, 40])
+@pytest.mark.slow
 def test_any_number_of_sites_even_of_one_class(sites):
     order = np.argsort(LABELS)
     result = bitlogit.fit([(NORMAL[rows], LABELS[rows]) for rows in np.array_split(order, sites)])
@@ -104,6 +106,7 @@ SEPARATED = {
 
 
 @pytest.mark.parametrize("case", SEPARATED)
+@pytest.mark.slow
 def test_separation_is_named_and_l2_mends_it(case):
     features, labels, names = SEPARATED[case]
     with pytest.raises(
@@ -280,6 +283,7 @@ class Watched(LocalTransport):
         return bitlogit.FitResult(run_job(Job(Options("pooled"), TableSpec("label")), self))
 
 
+@pytest.mark.slow
 def test_losing_a_site_in_any_round_gives_the_fit_of_the_others():
     sites, rounds = deal(beside(ROW % 3 * (ROW < 300) == 2), LABELS), []
     Watched(sites, rounds.append).fit()
@@ -302,6 +306,7 @@ def test_an_unreadable_answer_names_its_site():
 
 
 @pytest.mark.parametrize(("number", "names"), [(70432, ["x7=b", "x7=e", "x7=g"]), (70969, ["x7=h"])])
+@pytest.mark.slow
 def test_separation_is_named_beside_a_coefficient_that_only_far_rows_hold_in_place(number, names):
     with pytest.raises(bitlogit.NotConvergedError) as caught:
         bitlogit.fit(draw_table(number).sites(), as_is="*")

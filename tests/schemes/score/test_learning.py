@@ -105,6 +105,7 @@ def test_answers_are_unbiased_for_a_row_that_repeats(bits, epsilon):
         assert np.linalg.norm(heard / rows - wanted) < 2.5 * np.sqrt(2 * tally.energies.sum()) / rows
 
 
+@pytest.mark.slow
 def test_a_schema_fit_has_honest_errors_and_sends_no_summary():
     scores = []
     for seed, bits in enumerate([8, 16, 32]):
@@ -149,6 +150,7 @@ def test_changing_one_row_changes_only_its_message_in_its_round():
     assert changed >= 2  # many rows say "zero" either way
 
 
+@pytest.mark.slow
 def test_a_reference_that_is_too_wide_costs_no_honesty():
     scores = []
     for seed in range(4):
@@ -176,6 +178,7 @@ def test_too_few_rows_fail_with_a_number_that_does():
         ({"y": lambda columns: 1 * (columns["twin"] > 0)}, "didn't settle"),
     ],
 )
+@pytest.mark.slow
 def test_a_table_that_has_no_fit_fails_with_the_cause(change, cause):
     columns = table(30_000)
     result = run(columns | {name: make(columns) for name, make in change.items()}, Options("score", 16))
@@ -183,6 +186,7 @@ def test_a_table_that_has_no_fit_fails_with_the_cause(change, cause):
 
 
 @pytest.mark.parametrize("octet", [None, 255, 254])
+@pytest.mark.slow
 def test_junk_messages_end_in_a_failure_and_not_an_exception(octet):
     class Junk(LocalTransport):
         def ask(self, request):
@@ -195,6 +199,7 @@ def test_junk_messages_end_in_a_failure_and_not_an_exception(octet):
 
 
 @pytest.mark.parametrize("settings", [{"unknown_law": True}, {"epsilon": 3.0}], ids=str)
+@pytest.mark.slow
 def test_synthetic_runs_have_their_stated_and_predicted_errors(settings):
     scores, ratios = [], []
     for seed, name in enumerate(["gaussian", "laplace", "uniform", "class-conditional"]):
@@ -210,6 +215,7 @@ def test_synthetic_runs_have_their_stated_and_predicted_errors(settings):
     assert 0.75 < min(ratios) <= max(ratios) < 1.33
 
 
+@pytest.mark.slow
 def test_a_private_fit_of_a_table_has_honest_errors():
     schema = re.sub(r"ward.*\n", "", SCHEMA)
     results = [

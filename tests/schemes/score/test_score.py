@@ -21,6 +21,7 @@ def z_scores(result):
     return [(entry["estimate"] - truth) / entry["std_error"] for entry, truth in pairs]
 
 
+@pytest.mark.slow
 def test_standard_errors_are_the_size_of_the_errors_on_every_design():
     results = [run(design, dim=24, seed=seed) for seed, design in enumerate(DESIGNS)]
     assert all(result["converged"] and result["uplink"]["summary_bits"] == 0 for result in results)
@@ -40,6 +41,7 @@ def test_standard_errors_are_the_size_of_the_errors_on_every_design():
     ],
     ids=str,
 )
+@pytest.mark.slow
 def test_each_budget_and_quantiser_has_its_predicted_error(options):
     """The inflation rests on every message's energy, so one run gives it to a few per cent. It sets the
     standard errors, which the distances from the truth then check."""
@@ -53,6 +55,7 @@ def test_each_budget_and_quantiser_has_its_predicted_error(options):
 
 
 @pytest.mark.parametrize(("dim", "bits", "signal"), [(16, 1, 0.5), (16, 2, 0.5), (16, 1, 2), (4, 4, 0.5)])
+@pytest.mark.slow
 def test_few_bits_and_a_weak_signal_do_as_well_as_moment(dim, bits, signal):
     ours, theirs = (
         simulate(Job(Options(scheme, bits), Experiment(Design("gaussian", dim), 100_000, signal), 0))
@@ -63,6 +66,7 @@ def test_few_bits_and_a_weak_signal_do_as_well_as_moment(dim, bits, signal):
     assert np.abs(z_scores(ours)).max() < 4.5
 
 
+@pytest.mark.slow
 def test_an_average_budget_beats_a_strict_one():
     strict, average = (run(bits=3, average=average) for average in (False, True))
     assert average["uplink"]["message_bits"] <= strict["uplink"]["message_bits"] == 3 * 30_000
@@ -82,6 +86,7 @@ def test_many_bits_give_the_unlimited_fit():
     ("dim", "rows", "bits", "settles"),
     [(1, 2, 1, False), (1, 5000, 1, True), (2, 400, 4096, True), (40, 3, 8, False)],
 )
+@pytest.mark.slow
 def test_extreme_sizes_give_a_verdict(dim, rows, bits, settles):
     result = run(dim=dim, rows=rows, bits=bits)
     assert result["uplink"]["message_bits"] == rows * bits
@@ -89,6 +94,7 @@ def test_extreme_sizes_give_a_verdict(dim, rows, bits, settles):
 
 
 @pytest.mark.parametrize(("rows", "seed"), [(10_000, 52), (30_000, 13)])
+@pytest.mark.slow
 def test_an_early_overshoot_does_not_swing_for_ever(rows, seed):
     """At these seeds θ overshoots, and the class-conditional law there has far too little Hessian."""
     result = simulate(Job(Options("score", 8), Experiment(Design("class-conditional", 28), rows, 2), seed))

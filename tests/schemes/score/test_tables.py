@@ -49,6 +49,7 @@ PATIENTS = [patients(8000, seed) for seed in (1, 2)]
 
 
 @pytest.mark.parametrize("bits", [8, 32], ids=["parts by lot", "parts side by side"])
+@pytest.mark.slow
 def test_named_levels_agree_with_the_pooled_fit_and_beat_a_baseline(bits):
     results, expected = [fit(SHOPS, bits, seed) for seed in range(3)], statsmodels_fit(*SHOPS)
     assert all(result["converged"] for result in results)
@@ -63,6 +64,7 @@ def test_a_table_of_levels_alone():
     assert np.abs(noise_scores(fit(sites, 12), statsmodels_fit(*sites))).max() < 4.5
 
 
+@pytest.mark.slow
 def test_repeated_rows_sorted_by_label_keep_honest_errors():
     frame = pd.concat(PATIENTS).assign(age=lambda rows: rows.age // 30, dose=lambda rows: np.sign(rows.dose))
     sites = [site for _, site in frame[["age", "dose", "y"]].groupby("y")]

@@ -45,6 +45,7 @@ def advised(result):
     return int(bits), int(rows.replace(",", ""))
 
 
+@pytest.mark.slow
 def test_uncertain_logits_fail_with_settings_that_settle():
     result = run(dim=20, rows=1500, bits=2)
     assert "a row's logit is uncertain" in result["reason"]
@@ -55,6 +56,7 @@ def test_uncertain_logits_fail_with_settings_that_settle():
 
 
 @pytest.mark.parametrize(("levels", "bits"), [(200, 4), (70, 7)], ids=["uncertain", "drowned in noise"])
+@pytest.mark.slow
 def test_a_table_that_cannot_settle_says_so_before_any_row_speaks(levels, bits):
     frame = table().assign(town=[f"t{number % levels}" for number in range(6000)])
     result = fit(frame, bits)
@@ -95,18 +97,21 @@ def test_rows_that_change_midway_contradict_each_other(monkeypatch):
     assert "its rounds contradict each other" in run(signal=0.3, rows=60_000, bits=32)["reason"]
 
 
+@pytest.mark.slow
 def test_a_signal_too_weak_to_renew_the_hessian_does_not_pass_for_classes_further_apart():
     """The rows' weights must follow θ all the same, or the scores are shorter than foreseen."""
     fits = (bitlogit.simulate(scheme="score", dim=5, rows=20_000, bits=32, seed=seed) for seed in range(6))
     assert all(fit.converged for fit in fits)
 
 
+@pytest.mark.slow
 def test_classes_that_are_further_apart_than_the_estimate_fail_it():
     """The class-conditional law follows the estimate, which lags at a strong signal."""
     assert "further apart" in run(8, 200_000, 8, "class-conditional", 7)["reason"]
     assert run(8, 20_000, 8, "class-conditional", 3)["converged"]
 
 
+@pytest.mark.slow
 def test_a_design_that_is_all_but_separated_never_settles_wrongly():
     results = [run(4, 50_000, 8, "uniform", 20, seed, rows_per_message=50) for seed in range(6)]
     assert not any(result["converged"] for result in results)
@@ -114,6 +119,7 @@ def test_a_design_that_is_all_but_separated_never_settles_wrongly():
 
 
 @pytest.mark.parametrize("far_rows", [10, 300])
+@pytest.mark.slow
 def test_missing_value_codes_are_within_the_error_or_named(far_rows):
     frame = table()
     frame["x"] = (50 + 10 * frame.x).mask(frame.index % (6000 // far_rows) == 7, 999)
@@ -162,6 +168,7 @@ def test_a_level_is_named_while_noise_could_explain_its_few_events(values, label
 
 
 @pytest.mark.parametrize("bits", [8, 64])
+@pytest.mark.slow
 def test_separated_data_are_told_of_l2_and_not_of_more_rows(bits):
     frame = table(3000).assign(y=lambda rows: 1 * (rows.u + rows.x > 0.005))
     reason = fit(frame, bits)["reason"]
@@ -200,6 +207,7 @@ def test_a_far_row_does_not_pass_for_a_typical_one(monkeypatch):
 
 
 @pytest.mark.parametrize("seed", [18, 34])
+@pytest.mark.slow
 def test_a_far_row_of_a_large_table_is_judged_by_the_code_that_it_met(seed):
     """Late rounds are planned for the rows that have yet to speak, so their code shows nothing of it."""
     random = np.random.default_rng(0)
