@@ -101,7 +101,7 @@ class TableRows:
     def scan(self, span: range, hidden: Mask | None = None) -> Iterator[Chunk]:
         """In the table's order. `hidden` marks rows of the table to leave out."""
         is_whole = len(span) == len(self) and hidden is None
-        if 8 * self._width * len(span) > MEMORY_BYTES or (is_whole and self._matrix.is_view):
+        if 8 * self._width * len(span) > MEMORY_BYTES:
             return self._gather(span, hidden)
         which = span, None if hidden is None else np.flatnonzero(hidden).tobytes()
         if is_whole not in self._held or self._held[is_whole][0] != which:
